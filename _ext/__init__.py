@@ -1,0 +1,1 @@
+"""The native half: argument encoder, node index, executor, thread pool and kernels."""

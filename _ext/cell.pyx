@@ -1,0 +1,52 @@
+"""The storage of a variable."""
+
+import os
+import weakref
+from threading import RLock
+
+from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
+
+cdef object cells = weakref.WeakSet()
+
+
+cdef class Cell:
+    """Holds an immutable array. Plans watch `version` to know when what they derived is stale."""
+
+    def __init__(self, dtype, name=""):
+        self.dtype = dtype
+        self.name = name
+        self.lock = RLock()
+        cells.add(self)
+
+    def __repr__(self):
+        return f"<variable {self.name!r}>"
+
+    @property
+    def is_initialized(self):
+        return self.value is not None
+
+    def read(self):
+        if self.value is None:
+            raise FailedPreconditionError(f"variable {self.name!r} is not initialized")
+        return self.value
+
+    def store(self, array):
+        """Takes over an array, which nothing else may write afterwards."""
+        if array.dtype != self.dtype:
+            raise InvalidArgumentError(
+                f"variable {self.name!r} holds {self.dtype}, not {array.dtype}"
+            )
+        array.flags.writeable = False
+        with self.lock:
+            self.value = array
+            self.version += 1
+
+
+def _renew_locks():
+    """The thread that held a lock does not exist in a forked child."""
+    cdef Cell cell
+    for cell in list(cells):
+        cell.lock = RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

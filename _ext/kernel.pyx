@@ -1,0 +1,17 @@
+"""The base class of native kernels."""
+
+from libc.stdio cimport snprintf
+
+from tensorlet.core.errors import InvalidArgumentError
+
+
+cdef class Kernel:
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        return DECLINED
+
+
+cdef int invalid(const char* message, long long first=0, long long second=0) except -1 nogil:
+    cdef char text[256]
+    snprintf(text, sizeof(text), message, first, second)
+    with gil:
+        raise InvalidArgumentError(text.decode())

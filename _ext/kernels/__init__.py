@@ -1,0 +1,1 @@
+"""Native kernels that need no particular instruction set."""

@@ -1,0 +1,61 @@
+/* The vector type of the kernels in vector/: as wide as the instruction set being built. */
+#include <stdint.h>
+#include <string.h>
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+enum { LANES = 16, REGISTERS = 32 };
+#define X86(name) _mm512_##name##_ps
+#elif defined(__AVX2__)
+enum { LANES = 8, REGISTERS = 16 };
+#define X86(name) _mm256_##name##_ps
+#elif defined(__SSE2__)
+enum { LANES = 4, REGISTERS = 16 };
+#define X86(name) _mm_##name##_ps
+#else
+enum { LANES = 4, REGISTERS = 32 };
+#endif
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+#define HELPER static inline __attribute__((always_inline))
+
+HELPER vec load(const float *from) { vec v; memcpy(&v, from, sizeof v); return v; }
+HELPER void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
+HELPER vec splat(float x) { return x - (vec){0}; }
+HELPER ivec isplat(int32_t x) { return x - (ivec){0}; }
+HELPER ivec bits(vec v) { return (ivec)v; }
+HELPER vec from_bits(ivec v) { return (vec)v; }
+HELPER vec to_float(ivec v) { return __builtin_convertvector(v, vec); }
+HELPER ivec less(vec a, vec b) { return a < b; }
+HELPER ivec equal(vec a, vec b) { return a == b; }
+HELPER float lane(vec v, int index) { return v[index]; }
+
+#if defined(__AVX512F__)
+HELPER vec load_part(const float *from, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
+HELPER void store_part(float *to, vec v, int n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
+HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
+#elif defined(__AVX2__)
+HELPER __m256i first_lanes(int n) { return (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < n); }
+HELPER vec load_part(const float *from, int n) { return _mm256_maskload_ps(from, first_lanes(n)); }
+HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++) if (i < n) to[i] = v[i]; }
+HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
+#else
+HELPER vec load_part(const float *from, int n) { vec v = {0}; memcpy(&v, from, 4 * n); return v; }
+HELPER void store_part(float *to, vec v, int n) { memcpy(to, &v, 4 * n); }
+HELPER int any_lane(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+#endif
+
+HELPER vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+#if defined(X86)
+HELPER vec larger(vec a, vec b) { return X86(max)(a, b); }
+HELPER vec smaller(vec a, vec b) { return X86(min)(a, b); }
+HELPER vec root(vec v) { return X86(sqrt)(v); }
+#else
+HELPER vec larger(vec a, vec b) { return choose(a > b, a, b); }
+HELPER vec smaller(vec a, vec b) { return choose(a < b, a, b); }
+HELPER vec root(vec v) { for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrtf(v[i]); return v; }
+#endif

@@ -1,0 +1,67 @@
+# The vector type. Cython takes `vec` for a float and `ivec` for an int, so arithmetic operators
+# pass through to C. Mix in scalars with `splat`, and compare with `less` and `equal`.
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef extern from "vector.h" nogil:
+    enum:
+        LANES
+        REGISTERS
+    ctypedef float vec
+    ctypedef int ivec
+
+    vec load(const float* source)
+    void store(float* target, vec value)
+    vec load_part(const float* source, int count)  # the other lanes are zero
+    void store_part(float* target, vec value, int count)
+    vec splat(float value)
+    ivec isplat(int32_t value)
+    float lane(vec value, int index)
+    ivec bits(vec value)
+    vec from_bits(ivec value)
+    vec to_float(ivec value)
+    ivec less(vec a, vec b)
+    ivec equal(vec a, vec b)
+    bint any_lane(ivec mask)
+    vec choose(ivec mask, vec yes, vec no)
+    vec larger(vec a, vec b)  # b if either is NaN
+    vec smaller(vec a, vec b)  # b if either is NaN
+    vec root(vec value)
+    void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
+
+
+cdef inline vec load_up_to(const float* source, int64_t count) noexcept nogil:
+    return load(source) if count >= LANES else load_part(source, count)
+
+
+cdef inline void store_up_to(float* target, vec value, int64_t count) noexcept nogil:
+    if count >= LANES:
+        store(target, value)
+    else:
+        store_part(target, value, count)
+
+
+cdef inline vec maximum(vec a, vec b) noexcept nogil:
+    """NaN if either is."""
+    return choose(equal(a, a), larger(a, b), a)
+
+
+cdef inline vec minimum(vec a, vec b) noexcept nogil:
+    """NaN if either is."""
+    return choose(equal(a, a), smaller(a, b), a)
+
+
+cdef inline vec clamp(vec value, vec low, vec high) noexcept nogil:
+    """Keeps NaN."""
+    return smaller(high, larger(low, value))
+
+
+cdef inline float lane_sum(vec value) noexcept nogil:
+    cdef float lanes[LANES]
+    cdef int width = LANES // 2, index
+    store(lanes, value)
+    while width:
+        for index in range(width):
+            lanes[index] += lanes[index + width]
+        width //= 2
+    return lanes[0]

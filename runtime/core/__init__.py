@@ -1,0 +1,1 @@
+"""Dtypes, specs, errors and codecs: what every other layer speaks."""

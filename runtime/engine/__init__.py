@@ -1,0 +1,1 @@
+"""The runtime: function libraries, resources, and what a model may touch."""

@@ -1,0 +1,1 @@
+"""Trace types, tracing and dispatch: one path for traced and loaded functions."""

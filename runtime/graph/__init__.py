@@ -1,0 +1,1 @@
+"""The one graph form, and its conversions to and from GraphDef and FunctionDef."""

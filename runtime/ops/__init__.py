@@ -1,0 +1,1 @@
+"""The ops, a family a module. `registry` finds them and imports a family on first use."""

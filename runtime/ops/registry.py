@@ -1,0 +1,199 @@
+"""The table of ops. An op is one declaration: signature, shape rule and kernels together.
+
+    @op("Cumsum(x: T, axis: Tidx; exclusive: bool = False) -> out: T", shape=shapes.same)
+    def cumsum(x, axis, *, exclusive): ...
+
+A kernel takes inputs by position and, by keyword, whichever attributes it names. It may also name
+`scope` (a Scope) and `node` (a NodeName). It returns one item for each output, a list for a list
+output; the results are converted to the declared dtypes. It never writes to an input.
+"""
+
+import enum
+import functools
+import importlib
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Array, DType, Shape
+from tensorlet.core.errors import UnimplementedError
+from tensorlet.ops.signature import Attrs, Signature, group, parse, ungroup
+
+if TYPE_CHECKING:
+    from tensorlet._ext.kernel import Kernel
+
+AnyFunction: TypeAlias = Callable[..., Any]
+Decorated = TypeVar("Decorated", bound=AnyFunction)
+Resource = TypeVar("Resource")
+
+
+class Effect(enum.Enum):
+    """What the compiler may do with a node."""
+
+    PURE = "fold it, merge it with its equals, move it or drop it"
+    READS = "drop it if its results are unused; they depend on state or on chance"
+    WRITES = "nothing: it runs, in program order"
+
+
+class NodeName(NamedTuple):
+    function: str
+    name: str
+
+
+class Scope(Protocol):
+    """All that a kernel can reach beyond its inputs. Each loaded model has its own."""
+
+    def resource(self, key: Hashable, create: Callable[[], Resource]) -> Resource:
+        """The resource with this key, created on first use."""
+
+    def read_file(self, op: str, path: bytes) -> bytes:
+        """Raises PermissionDeniedError outside the folders that the model may read."""
+
+    def write_file(self, op: str, path: bytes, contents: bytes) -> None:
+        """Raises PermissionDeniedError outside the folders that the model may write."""
+
+
+class Static(NamedTuple):
+    """What a shape rule knows of an input while tracing."""
+
+    shape: Shape
+    value: Array | None = None
+
+
+class Op:
+    """An op's definition. See `op` for the fields."""
+
+    def __init__(
+        self,
+        declaration: str,
+        kernel: AnyFunction | None = None,
+        *,
+        shape: AnyFunction | None = None,
+        native: "Callable[..., Kernel | None] | None" = None,
+        types: frozenset[str] | None = None,
+        effect: Effect = Effect.PURE,
+        widen: bool = False,
+    ) -> None:
+        self.name = declaration.partition("(")[0]
+        self.declaration = declaration
+        self.kernel = kernel
+        self.shape_rule = shape
+        self.native = native
+        self.types = types
+        self.effect = effect
+        self.widen = widen
+
+    def __repr__(self) -> str:
+        return f"<op {self.declaration}>"
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return parse(self.declaration)
+
+    def check_types(self, attrs: Attrs) -> None:
+        if self.types is not None and dtypes.name_of(attrs["T"]) not in self.types:
+            raise UnimplementedError(f"{self.name} does not support {dtypes.name_of(attrs['T'])}")
+
+    def native_kernel(self, attrs: Attrs) -> "Kernel | None":
+        return None if self.native is None else self.native(**_keywords(self.native, attrs))
+
+    def python_kernel(
+        self, attrs: Attrs, scope: Scope | None, node: NodeName
+    ) -> Callable[..., Sequence[Any]] | None:
+        """The kernel with its attributes applied, from flat inputs to flat outputs."""
+        if self.kernel is None:
+            return None
+        keywords = _keywords(self.kernel, attrs | {"scope": scope, "node": node})
+        return self._flattened(functools.partial(self.kernel, **keywords), attrs, self.widen)
+
+    def infer_shapes(self, attrs: Attrs, inputs: Sequence[Static]) -> Sequence[Shape]:
+        if self.shape_rule is None:
+            return [None] * len(self.signature.output_dtypes(attrs))
+        rule = functools.partial(self.shape_rule, **_keywords(self.shape_rule, attrs))
+        return self._flattened(rule, attrs, widen=False)(*inputs)
+
+    def _flattened(
+        self, function: AnyFunction, attrs: Attrs, widen: bool
+    ) -> Callable[..., Sequence[Any]]:
+        inputs, outputs, _ = self.signature
+        has_lists = any(argument.is_list for argument in inputs)
+
+        def call(*flat: Any) -> Sequence[Any]:
+            arguments = [_widened(value) for value in flat] if widen else flat
+            result = function(*(group(inputs, attrs, arguments) if has_lists else arguments))
+            if len(outputs) == 1:
+                return result if outputs[0].is_list else (result,)  # type: ignore[no-any-return]
+            return ungroup(outputs, result) if outputs else ()
+
+        return call
+
+
+def _widened(value: Any) -> Any:
+    dtype: DType = getattr(value, "dtype", dtypes.RESOURCE)
+    is_half = dtype.itemsize == 2 and dtypes.name_of(dtype) in dtypes.HALVES
+    return value.astype(dtypes.FLOAT32) if is_half else value
+
+
+def _keywords(function: AnyFunction, attrs: Mapping[str, Any]) -> Attrs:
+    """The attributes that a function names as keyword-only parameters."""
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    if code is None:
+        return {}
+    names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    return {name: attrs[name] for name in names if name in attrs}
+
+
+_OPS: dict[str, Op] = {}
+
+
+def op(
+    declaration: str,
+    *,
+    shape: AnyFunction | None = None,
+    native: "Callable[..., Kernel | None] | None" = None,
+    types: frozenset[str] | None = None,
+    effect: Effect = Effect.PURE,
+    widen: bool = False,
+) -> Callable[[Decorated], Decorated]:
+    """Declares an op, and returns a decorator for its NumPy kernel, if it has one.
+
+    Args:
+        declaration: The signature, in the notation of `signature`.
+        shape: Called as the kernel is, on Static inputs; returns the outputs' shapes.
+        native: Called with the attributes that it names; returns a native kernel or None. The
+            NumPy kernel takes the inputs that the native one declines.
+        types: The names of the dtypes that attribute T may be.
+        effect: Whether the op reads or writes state.
+        widen: Hand float16 and bfloat16 inputs to the NumPy kernel as float32.
+    """
+    definition = Op(
+        declaration, shape=shape, native=native, types=types, effect=effect, widen=widen
+    )
+    _OPS[definition.name] = definition
+
+    def attach(kernel: Decorated) -> Decorated:
+        definition.kernel = kernel
+        return kernel
+
+    return attach
+
+
+@functools.cache
+def families() -> dict[str, str]:
+    """The module that declares each op, read from the sources so that none has to be imported."""
+    declared = re.compile(rb'"([A-Z]\w*)\((?:[;)"]|\w+: )')
+    return {
+        name.decode(): module.stem
+        for module in sorted(Path(__file__).parent.glob("*.py"))
+        if module.stem != "registry"
+        for name in declared.findall(module.read_bytes())
+    }
+
+
+def find(name: str) -> Op | None:
+    if name not in families():
+        return None
+    importlib.import_module(f"{__package__}.{families()[name]}")
+    return _OPS[name]
