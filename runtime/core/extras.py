@@ -1,0 +1,17 @@
+"""Optional dependencies, imported when an op first needs them."""
+
+import importlib
+from types import ModuleType
+
+from tensorlet.core.errors import UnimplementedError
+
+
+def require_extra(module_name: str, extra: str) -> ModuleType:
+    """Imports a module that the named extra provides, or says how to install it."""
+    try:
+        return importlib.import_module(module_name)
+    except ImportError as error:
+        raise UnimplementedError(
+            f"this op needs {module_name}, which is in tensorlet's {extra!r} extra: "
+            f'run `pip install ".[{extra}]"` in your clone of tensorlet'
+        ) from error
