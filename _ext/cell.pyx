@@ -41,6 +41,11 @@ cdef class Cell:
             self.value = array
             self.version += 1
 
+    def clear(self):
+        with self.lock:
+            self.value = None
+            self.version += 1
+
 
 def _renew_locks():
     """The thread that held a lock does not exist in a forked child."""
