@@ -1,0 +1,92 @@
+"""The one way to apply an op: it is recorded while tracing, and run at once otherwise."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.dtypes import DType
+from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.engine import eager
+from tensorlet.functions.array_like import ArrayLike
+from tensorlet.functions.graph import Graph, current_graph, find_op
+from tensorlet.functions.tensor import Tensor
+from tensorlet.ops.arguments import bind, package_results
+from tensorlet.ops.registry import Op
+
+
+def apply(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
+    """Applies the op of this name to inputs in their declared order."""
+    op = find_op(op_name)
+    names = [argument.name for argument in op.signature.inputs]
+    return apply_op(op, dict(zip(names, inputs, strict=True)) | attrs)
+
+
+def apply_op(op: Op, keywords: Mapping[str, Any]) -> Any:
+    """Returns nothing, the op's only output, or a tuple of its outputs."""
+    graph = current_graph() or _graph_of(keywords.values())
+    if graph is None:
+        inputs, attrs = bind(op, keywords, _eager_operand)
+        return package_results(op, attrs, eager.execute(op, inputs, attrs))
+    try:
+        inputs, attrs = bind(op, keywords, functools.partial(_traced_operand, graph))
+    except InvalidArgumentError as error:
+        raise TypeError(f"{op.name}: {error}") from None
+    return package_results(op, attrs, graph.record(op, inputs, attrs, keywords.get("name")))
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Any:
+    """An array, or while tracing a constant tensor. Python numbers become float32 and int32.
+
+    Given a shape, a single value fills it and several are reshaped to it.
+    """
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    array = to_array(value.__array__() if isinstance(value, ArrayLike) else value, dtype).copy()
+    if shape is not None:
+        array = np.full(shape, array.reshape(())) if array.size == 1 else array.reshape(shape)
+    graph = current_graph()
+    return array if graph is None else graph.tensor(graph.constant(array, name))
+
+
+def _graph_of(values: Iterable[Any]) -> Graph | None:
+    """Outside `as_default`, an op joins the graph of its symbolic inputs."""
+    for value in values:
+        for item in value if isinstance(value, list | tuple) else (value,):
+            if isinstance(item, Tensor):
+                return item.graph
+    return None
+
+
+def _is_resource(dtype: DType | None) -> bool:
+    return dtype is not None and dtype == dtypes.RESOURCE
+
+
+def _eager_operand(value: Any, dtype: DType | None) -> tuple[Any, DType]:
+    if _is_resource(dtype):
+        value = getattr(value, "handle", value)
+    elif isinstance(value, ArrayLike):
+        value = value.__array__()
+    return eager.convert_operand(getattr(value, "asset_path", value), dtype)
+
+
+def _traced_operand(graph: Graph, value: Any, dtype: DType | None) -> tuple[Tensor, DType]:
+    if _is_resource(dtype):
+        tensor = graph.resource(value)
+    elif isinstance(value, ArrayLike) or hasattr(value, "asset_path"):
+        tensor = graph.result(value)
+    elif isinstance(value, list | tuple) and _holds_tensors(value):
+        with graph.as_default():
+            tensor = apply("Pack", value, T=dtype)
+    else:
+        tensor = graph.operand(to_array(value, dtype))
+    return tensor, tensor.dtype
+
+
+def _holds_tensors(items: Iterable[Any]) -> bool:
+    return any(
+        _holds_tensors(item) if isinstance(item, list | tuple) else isinstance(item, ArrayLike)
+        for item in items
+    )

@@ -1,0 +1,322 @@
+"""Records ops into a graph."""
+
+import contextlib
+import os
+import threading
+import traceback
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorlet import protos
+from tensorlet._ext import dispatch
+from tensorlet._ext.cell import Cell
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.dtypes import Array, DType, Shape
+from tensorlet.core.errors import InvalidArgumentError, UnsupportedOpError
+from tensorlet.functions.tensor import Operation, Tensor
+from tensorlet.graph import form
+from tensorlet.graph.effects import ProgramOrder, callees, effect_of
+from tensorlet.graph.form import Callee, Node, Origin, Value
+from tensorlet.graph.function import Function
+from tensorlet.graph.names import Names
+from tensorlet.ops import registry
+from tensorlet.ops.registry import Effect, Op, Static
+from tensorlet.ops.signature import Attrs
+
+if TYPE_CHECKING:
+    from tensorlet.functions.variable import Variable
+
+_LOCATION_MARK = "\n  while tracing "
+
+
+class _ThreadState(threading.local):
+    graph: "Graph | None" = None
+
+
+_thread = _ThreadState()
+
+
+def current_graph() -> "Graph | None":
+    """The graph that this thread records into."""
+    return _thread.graph
+
+
+def find_op(name: str) -> Op:
+    op = registry.find(name)
+    if op is None:
+        raise UnsupportedOpError(f"op {name} is not supported")
+    return op
+
+
+class _Capture(NamedTuple):
+    source: Any
+    argument: Value
+
+
+class Graph:
+    """Nodes in program order. Inside `as_default()`, ops are recorded here and not run."""
+
+    def __init__(self, name: str = "graph") -> None:
+        self.name = name
+        self.created_variables = 0
+        self._origin = Origin(name)
+        self._outer = current_graph()
+        self._finished = False
+        self._names = Names()
+        self._shapes: dict[Node, Sequence[Shape]] = {}  # Every node, in program order.
+        self._arguments: list[Value] = []
+        self._captures: dict[Hashable, _Capture] = {}
+        self._constants: dict[Hashable, Value] = {}
+        self._effects: dict[form.Graph, Effect] = {}
+        self._order = ProgramOrder()
+        self._definitions: dict[str, protos.FunctionDef] = {}
+        self._const = find_op("Const")
+
+    def __repr__(self) -> str:
+        return f"<tl.Graph {self.name!r} of {len(self._shapes)} operations>"
+
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator["Graph"]:
+        previous, _thread.graph = _thread.graph, self
+        variables_before = self.created_variables
+        dispatch.tracing_started()
+        try:
+            yield self
+        except Exception as error:
+            _point_at_user_line(error)
+            raise
+        finally:
+            dispatch.tracing_finished()
+            _thread.graph = previous
+            if previous is not None and previous is not self:
+                previous.created_variables += self.created_variables - variables_before
+
+    def placeholder(self, dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+        """The graph's next argument."""
+        if not (isinstance(dtype, np.dtype) and dtype in (dtypes.RESOURCE, dtypes.VARIANT)):
+            dtype = dtypes.as_dtype(dtype)
+        if shape is not None:
+            shape = tuple(None if size is None or size < 0 else int(size) for size in shape)
+        self._arguments.append(self._argument(name or "Placeholder", dtype, shape))
+        return self.tensor(self._arguments[-1])
+
+    def variable_placeholder(self, spec: Any, name: str | None = None) -> "Variable":
+        """The graph's next argument: any variable with the spec's dtype and shape."""
+        from tensorlet.functions.variable import Variable
+
+        return Variable.from_placeholder(self.placeholder(dtypes.RESOURCE, (), name), spec)
+
+    def constant(self, array: Array, name: str = "Const") -> Value:
+        """Takes over an array, which nothing may write afterwards."""
+        attrs = {"value": array, "dtype": array.dtype}
+        return self.add_node(self._const, (), attrs, (array.dtype,), (array.shape,), name)
+
+    def scalar(self, number: complex, dtype: DType) -> Value:
+        """A Python number as a constant, shared with its equals."""
+        has_signed_zero = not number or type(number) is complex
+        key = (dtype, repr(number) if has_signed_zero else number)
+        value = self._constants.get(key)
+        if value is None:
+            value = self._constants[key] = self.constant(np.array(number, dtype))
+        return value
+
+    def operand(self, source: Any) -> Tensor:
+        """A tensor of this graph: arrays become constants, and what lives outside is captured."""
+        if isinstance(source, Tensor):
+            return source if source.graph is self else self._capture_tensor(source, source)
+        if isinstance(source, Cell) or hasattr(source, "handle"):
+            return self.resource(source)
+        if hasattr(source, "asset_path"):
+            return self._capture(id(source), source, dtypes.STRING, ())
+        return self.tensor(self._snapshot(to_array(source)))
+
+    def resource(self, source: Any) -> Tensor:
+        """The handle of a variable or table, given as itself or as the object that owns it."""
+        handle = getattr(source, "handle", source)
+        if not isinstance(handle, Tensor):
+            return self._capture(id(handle), source, dtypes.RESOURCE, ())
+        return handle if handle.graph is self else self._capture_tensor(handle, source)
+
+    def tensor(self, value: Value) -> Tensor:
+        return Tensor(self, value, value.dtype, self._shapes[value.node][value.port])
+
+    def add_node(
+        self,
+        op: Op,
+        inputs: Sequence[Value],
+        attrs: Attrs,
+        output_dtypes: Sequence[DType],
+        shapes: Sequence[Shape],
+        name: str,
+    ) -> Value:
+        """Appends a node, unchecked and with no control edges. Returns its first output."""
+        if self._finished:
+            raise _out_of_scope(f"a tensor of {self.name!r}")
+        node = Node(op, inputs, attrs, output_dtypes, self._names.claim(name), self._origin)
+        self._shapes[node] = shapes
+        return Value(node, 0)
+
+    def record(
+        self,
+        op: Op,
+        inputs: Sequence[Tensor],
+        attrs: Attrs,
+        name: str | None = None,
+        shapes: Sequence[Shape] | None = None,
+    ) -> list[Tensor]:
+        """Appends an op with complete attributes. Shapes are inferred unless they are given."""
+        op.check_types(attrs)
+        if shapes is None:
+            shapes = _infer_shapes(op, inputs, attrs)
+        values = [tensor.source for tensor in inputs]
+        output_dtypes = op.signature.output_dtypes(attrs)
+        node = self.add_node(op, values, attrs, output_dtypes, shapes, name or op.name).node
+        self._order.append(node, self._effect_of_calls(attrs) or op.effect)
+        return [self.tensor(value) for value in node.outputs]
+
+    def record_call(
+        self,
+        op_names: tuple[str, str],
+        inputs: Sequence[Tensor],
+        attrs: Attrs,
+        shapes: Sequence[Shape],
+    ) -> list[Tensor]:
+        """Appends an op that calls functions: the first named if they are pure, else the second."""
+        stateless, stateful = op_names
+        op = find_op(stateless if self._effect_of_calls(attrs) is Effect.PURE else stateful)
+        attrs = op.signature.complete(attrs, [tensor.dtype for tensor in inputs])
+        return self.record(op, inputs, attrs, shapes=shapes)
+
+    def call(
+        self, function: Function, operands: Sequence[Any], result_specs: Sequence[Any]
+    ) -> list[Tensor]:
+        """Records a call. Each result spec has a `dtype` and a `shape`."""
+        inputs = [self.operand(operand) for operand in operands]
+        attrs = {
+            "f": Callee(function),
+            "Tin": tuple(tensor.dtype for tensor in inputs),
+            "Tout": tuple(spec.dtype for spec in result_specs),
+        }
+        shapes = [None if spec.shape is None else tuple(spec.shape) for spec in result_specs]
+        op_names = ("PartitionedCall", "StatefulPartitionedCall")
+        return self.record_call(op_names, inputs, attrs, shapes)
+
+    def result(self, source: Any) -> Tensor:
+        """As `operand`, but a variable stands for its value."""
+        if hasattr(source, "read_value"):
+            with self.as_default():
+                source = source.read_value()
+        return self.operand(source)
+
+    @property
+    def captured_inputs(self) -> list[Any]:
+        return [capture.source for capture in self._captures.values()]
+
+    def share_captures(self, other: "Graph") -> None:
+        """Makes two graphs take the same trailing arguments, as the bodies of one op must."""
+        for graph, donor in ((self, other), (other, self)):
+            for key, (source, argument) in donor._captures.items():
+                graph._capture(key, source, argument.dtype, argument.node.attrs["shape"])
+        other._captures = {key: other._captures[key] for key in self._captures}
+
+    def finish(self, results: Sequence[Any]) -> tuple[Function, list[Any]]:
+        """Ends the recording. Returns the function, and what its trailing arguments stand for."""
+        values = [self.result(result).source for result in results]
+        arguments = self._arguments + [capture.argument for capture in self._captures.values()]
+        argument_nodes = {argument.node for argument in arguments}
+        nodes = [node for node in self._shapes if node not in argument_nodes]
+        body = form.Graph(arguments, nodes, values, self._order.frontier)
+        self._finished, self._outer = True, None
+        return Function.from_graph(self.name, body), self.captured_inputs
+
+    def get_operations(self) -> list[Operation]:
+        return [Operation(self, node) for node in self._shapes]
+
+    def add_function(self, fdef: Any) -> None:
+        """Adds a FunctionDef (ours, TensorFlow's or its bytes) to the graph's library."""
+        serialized = fdef if isinstance(fdef, bytes) else fdef.SerializeToString()
+        definition = protos.FunctionDef.FromString(serialized)
+        name = definition.signature.name
+        if self._definitions.setdefault(name, definition) != definition:
+            raise ValueError(f"the graph already has a different function named {name!r}")
+
+    def as_graph_def(self) -> protos.GraphDef:
+        from tensorlet.graph.export import graph_def
+
+        return graph_def(list(self._shapes), self._definitions.values())
+
+    def _argument(self, name: str, dtype: DType, shape: Shape) -> Value:
+        attrs = {"dtype": dtype, "shape": shape}
+        return self.add_node(form.PLACEHOLDER, (), attrs, (dtype,), (shape,), name)
+
+    def _capture(self, key: Hashable, source: Any, dtype: DType, shape: Shape) -> Tensor:
+        if key not in self._captures:
+            self._captures[key] = _Capture(source, self._argument("captured", dtype, shape))
+        return self.tensor(self._captures[key].argument)
+
+    def _capture_tensor(self, tensor: Tensor, source: Any) -> Tensor:
+        outer = self._outer
+        while outer is not None and outer is not tensor.graph:
+            outer = outer._outer
+        if outer is None or outer._finished:
+            raise _out_of_scope(f"{tensor!r} of {tensor.graph.name!r}")
+        if tensor.known_value is not None:
+            return self.tensor(self._snapshot(tensor.known_value))
+        if source is tensor:
+            source = tensor.with_shape(tensor.shape)  # The original may yet be changed in place.
+        return self._capture(tensor.source, source, tensor.dtype, tensor.shape)
+
+    def _snapshot(self, array: Array) -> Value:
+        """A constant with an array's present contents. Weights used again are stored once."""
+        value = self._constants.get(id(array))
+        if value is None or not _identical(value.node.attrs["value"], array):
+            value = self._constants[id(array)] = self.constant(array.copy())
+        return value
+
+    def _effect_of_calls(self, attrs: Attrs) -> Effect | None:
+        effects = set()
+        for callee in callees(attrs):
+            body = callee.function.graph(callee.attrs)
+            if body not in self._effects:
+                self._effects[body] = effect_of(body)
+            effects.add(self._effects[body])
+        return next((effect for effect in reversed(Effect) if effect in effects), None)
+
+
+def _identical(first: Array, second: Array) -> bool:
+    same_type = (first.dtype, first.shape) == (second.dtype, second.shape)
+    return same_type and first.tobytes() == second.tobytes()
+
+
+def _infer_shapes(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Shape]:
+    try:
+        return op.infer_shapes(attrs, [Static(x.shape, x.known_value) for x in inputs])
+    except (InvalidArgumentError, ValueError, IndexError) as error:
+        shapes = ", ".join(str(tensor.shape) for tensor in inputs)
+        raise ValueError(f"{op.name} cannot take inputs of shapes {shapes}: {error}") from None
+
+
+def _out_of_scope(what: str) -> TypeError:
+    return TypeError(
+        f"{what} is out of scope: it belongs to another graph, or to a trace that has ended. "
+        "Return it from the traced function or branch, or keep its value in a tl.Variable"
+    )
+
+
+def _point_at_user_line(error: Exception) -> None:
+    """Ends the message of an error that we raised with the line of the user's that caused it."""
+    message = error.args[0] if len(error.args) == 1 else None
+    if not isinstance(message, str) or _LOCATION_MARK in message:
+        return
+    frames = list(traceback.walk_tb(error.__traceback__))
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+    if packages[-1] != "tensorlet":
+        return
+    for (frame, line), package in zip(reversed(frames), reversed(packages), strict=True):
+        if package not in ("tensorlet", "numpy", "contextlib"):
+            place = f"{os.path.basename(frame.f_code.co_filename)}:{line}"
+            error.args = (f"{message}{_LOCATION_MARK}{frame.f_code.co_name} at {place}",)
+            return

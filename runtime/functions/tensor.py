@@ -1,0 +1,143 @@
+"""Symbolic tensors, and the operations that produce them."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Array, DType, Shape
+from tensorlet.functions.array_like import ArrayLike
+from tensorlet.graph.form import Node, Value
+
+if TYPE_CHECKING:
+    from tensorlet.functions.graph import Graph
+
+
+@functools.cache
+def _front_end() -> Any:
+    """Imported on first use: a program that only runs models never needs it."""
+    return importlib.import_module("tensorlet.functions.numpy")
+
+
+class Tensor(ArrayLike):
+    """Stands for an array while a graph is recorded, and takes NumPy's operators and functions.
+
+    An in-place operator points the tensor at a new `value`. `memory` then tells which other
+    tensors NumPy would have changed with it; their `value` becomes None.
+    """
+
+    __slots__ = ("__weakref__", "dtype", "graph", "memory", "shape", "value")
+
+    def __init__(self, graph: "Graph", value: Value, dtype: DType, shape: Shape) -> None:
+        self.graph = graph
+        self.value: Value | None = value
+        self.dtype = dtype
+        self.shape = shape
+        self.memory: Any = None
+
+    def __repr__(self) -> str:
+        name = "" if self.value is None else f" {self.name!r}"
+        return f"<tl.Tensor{name} shape={self.shape} dtype={dtypes.name_of(self.dtype)}>"
+
+    @property
+    def source(self) -> Value:
+        """The node output that the tensor stands for now."""
+        if self.value is None:
+            raise ValueError(
+                f"{self!r} shares memory with an array that was since changed in place, which "
+                "tracing cannot follow: write `x = x + y` for `x += y`, or copy the array first"
+            )
+        return self.value
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.node.name}:{self.source.port}"
+
+    @property
+    def op(self) -> "Operation":
+        return Operation(self.graph, self.source.node)
+
+    @property
+    def known_value(self) -> Array | None:
+        """The array, if the tensor is a constant."""
+        node = self.source.node
+        return node.attrs["value"] if node.op.name == "Const" else None
+
+    def with_shape(self, shape: Shape) -> "Tensor":
+        """The same value, with what the caller knows of its shape."""
+        return Tensor(self.graph, self.source, self.dtype, shape)
+
+    def __copy__(self) -> "Tensor":
+        return self.with_shape(self.shape)
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self.__copy__()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.known_value is None:
+            raise TypeError(
+                f"{self!r} is symbolic: it has no value while tracing, so it cannot become a "
+                "NumPy array or a Python number. Use it directly, with x.astype(dtype) to convert "
+                "it, np.stack to join several, np.take(array, x) to index an array by it and "
+                "tl.while_loop to loop over it"
+            )
+        return np.array(self.known_value, dtype)
+
+    def __bool__(self) -> bool:
+        if self.known_value is None:
+            raise TypeError(
+                f"{self!r} is symbolic, so Python's `if`, `while`, `and`, `or` and `not` cannot "
+                "test it: use tl.cond, tl.while_loop or np.where"
+            )
+        return bool(self.known_value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _front_end().apply_ufunc(self, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _front_end().apply_function(self, function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _front_end().get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _front_end().set_item(self, key, value)
+
+
+@dataclass(frozen=True, repr=False)
+class Operation:
+    """A node of a `tl.Graph`."""
+
+    graph: "Graph"
+    node: Node
+
+    def __repr__(self) -> str:
+        return f"<tl.Operation {self.name!r} type={self.type}>"
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def type(self) -> str:
+        return self.node.op.name
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.graph.tensor(value) for value in self.node.inputs]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.graph.tensor(value) for value in self.node.outputs]
+
+    @property
+    def control_inputs(self) -> list["Operation"]:
+        return [Operation(self.graph, node) for node in self.node.control_inputs]
+
+    def get_attr(self, name: str) -> Any:
+        if name not in self.node.attrs:
+            raise ValueError(f"operation {self.name!r} has no attribute {name!r}")
+        return self.node.attrs[name]

@@ -1,0 +1,33 @@
+"""Every registered op, as in `tf.raw_ops`: `tl.raw_ops.AddV2(x=a, y=b)`, eager or traced."""
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tensorlet.functions.binding import apply_op
+from tensorlet.functions.graph import find_op
+from tensorlet.ops import registry
+
+
+def __dir__() -> list[str]:
+    return sorted(registry.families())
+
+
+@functools.cache
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in registry.families():
+        raise AttributeError(f"tl.raw_ops has no op named {name!r}")
+    op = find_op(name)
+    fields = [output.name for output in op.signature.outputs]
+    outputs = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+
+    def call(*positional: Any, **keywords: Any) -> Any:
+        if positional:
+            raise TypeError(f"{name} takes only keyword arguments: {op.declaration}")
+        result = apply_op(op, keywords)
+        return outputs(*result) if len(fields) > 1 else result
+
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = op.declaration
+    return call
