@@ -1,0 +1,213 @@
+"""Ops that round floats to the values that an integer type could hold.
+
+A different last bit can move a value by a whole step, so the arithmetic follows TensorFlow's
+operation for operation.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Array
+from tensorlet.core.errors import require
+from tensorlet.ops import shapes
+from tensorlet.ops.registry import op
+
+_LEVELS = "num_bits: int = 8, narrow_range: bool = False"
+_RANGE = f"min: float = -6.0, max: float = 6.0, {_LEVELS}"
+_ROUNDING = (
+    f"{_LEVELS}, signed_input: bool = True, range_given: bool = False, "
+    "round_mode: string = 'HALF_TO_EVEN', axis: int = -1"
+)
+
+
+class Grid(NamedTuple):
+    """Evenly spaced levels, shifted so that zero is one of them."""
+
+    low: Array
+    high: Array
+    step: Array
+    inverse_step: Array
+    unset: Array
+    """Variables start with the range [0, 0], which maps everything to zero."""
+
+    @classmethod
+    def spanning(cls, low: Array, high: Array, num_bits: int, narrow_range: bool) -> "Grid":
+        require(2 <= num_bits <= 16, f"num_bits must be from 2 to 16, got {num_bits}")
+        first, last = int(narrow_range), 2**num_bits - 1
+        step = (high - low) / (last - first)
+        zero = np.floor(np.clip(first - low / step, first, last).astype(np.float64) + 0.5)
+        zero = zero.astype(np.float32)
+        return cls(
+            low=(first - zero) * step,
+            high=(last - zero) * step,
+            step=step,
+            inverse_step=(last - first) / (high - low),
+            unset=(low == 0) & (high == 0),
+        )
+
+    def snap(self, x: Array, by_division: bool) -> Array:
+        zero = np.floor(-self.low * self.inverse_step + 0.5)
+        above_low = np.maximum(np.minimum(x, self.high), self.low) - self.low
+        levels = above_low / self.step if by_division else above_low * self.inverse_step
+        snapped: Array = np.floor(levels - zero + 0.5) * self.step
+        return np.where(self.unset, 0, snapped) if self.unset.any() else snapped
+
+    def gradients(self, gradient: Array, x: Array) -> tuple[Array, Array, Array]:
+        """Those of the input and of the range's two ends."""
+        require(gradient.shape == x.shape, f"gradients are {gradient.shape}, inputs {x.shape}")
+        axes = tuple(range(x.ndim - self.low.ndim))
+        inside = self.unset | ((x >= self.low) & (x <= self.high))
+        below, above = gradient * (x < self.low), gradient * (x > self.high)
+        return gradient * inside, below.sum(axes), above.sum(axes)
+
+
+def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> Grid:
+    require(low < high, f"min must be below max, got {low} and {high}")
+    ends = np.array(low, np.float32), np.array(high, np.float32)
+    return Grid.spanning(*ends, num_bits, narrow_range)
+
+
+def _learned_grid(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Grid:
+    require(
+        low.shape == high.shape and low.shape in ((), x.shape[-1:]),
+        f"min {low.shape} and max {high.shape} do not suit inputs of shape {x.shape}",
+    )
+    return Grid.spanning(low, high, num_bits, narrow_range)
+
+
+@op(f"FakeQuantWithMinMaxArgs(inputs: float32; {_RANGE}) -> outputs: float32", shape=shapes.same)
+def fake_quantize(x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Array:
+    return _fixed_grid(min, max, num_bits, narrow_range).snap(x, by_division=False)
+
+
+@op(
+    f"FakeQuantWithMinMaxArgsGradient(gradients: float32, inputs: float32; {_RANGE}) -> "
+    "backprops: float32",
+    shape=shapes.same,
+)
+def fake_quantize_gradient(
+    gradient: Array, x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool
+) -> Array:
+    return _fixed_grid(min, max, num_bits, narrow_range).gradients(gradient, x)[0]
+
+
+@op(
+    f"FakeQuantWithMinMaxVars(inputs: float32, min: float32, max: float32; {_LEVELS}) -> "
+    "outputs: float32",
+    shape=shapes.same,
+)
+@op(
+    "FakeQuantWithMinMaxVarsPerChannel(inputs: float32, min: float32, max: float32; "
+    f"{_LEVELS}) -> outputs: float32",
+    shape=shapes.same,
+)
+def fake_quantize_learned(
+    x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
+) -> Array:
+    return _learned_grid(x, low, high, num_bits, narrow_range).snap(x, by_division=low.ndim == 0)
+
+
+_LEARNED_GRADIENT = (
+    f"inputs: float32, min: float32, max: float32; {_LEVELS}) -> "
+    "backprops_wrt_input: float32, backprop_wrt_min: float32, backprop_wrt_max: float32"
+)
+
+
+@op(f"FakeQuantWithMinMaxVarsGradient(gradients: float32, {_LEARNED_GRADIENT}")
+@op(f"FakeQuantWithMinMaxVarsPerChannelGradient(gradients: float32, {_LEARNED_GRADIENT}")
+def fake_quantize_learned_gradient(
+    gradient: Array, x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
+) -> tuple[Array, Array, Array]:
+    return _learned_grid(x, low, high, num_bits, narrow_range).gradients(gradient, x)
+
+
+_round_trip = functools.partial(op, shape=shapes.same, types=dtypes.FLOATS)
+
+
+def _range_of(x: Array, low: Array, high: Array, given: bool, axis: int) -> tuple[Array, Array]:
+    """The ends of the range, shaped to broadcast against x. Axis -1 means one for all of x."""
+    require(-1 <= axis < x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
+    others = tuple(other for other in range(x.ndim) if other != axis)
+    if not given:
+        return x.min(others, None, True, np.inf), x.max(others, None, True, -np.inf)
+    expected = () if axis == -1 else (x.shape[axis],)
+    require(low.shape == high.shape == expected, f"input_min and input_max must be {expected}")
+    require((low <= high).all(), "input_min must not exceed input_max")
+    return np.expand_dims(low, others), np.expand_dims(high, others)
+
+
+@_round_trip(f"QuantizeAndDequantizeV2(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T")
+@_round_trip(f"QuantizeAndDequantizeV4(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T")
+def quantize_and_dequantize(
+    x: Array,
+    low: Array,
+    high: Array,
+    *,
+    num_bits: int,
+    signed_input: bool,
+    range_given: bool,
+    narrow_range: bool = False,
+    round_mode: str = "HALF_TO_EVEN",
+    axis: int = -1,
+) -> Array:
+    require(0 < num_bits < 63 - signed_input, f"num_bits is out of range: {num_bits}")
+    require(round_mode in ("HALF_TO_EVEN", "HALF_UP"), f"unknown round_mode {round_mode!r}")
+    low, high = _range_of(x, low, high, range_given, axis)
+    number = x.dtype.type
+    first = number(narrow_range - 2 ** (num_bits - 1) if signed_input else 0)
+    last = number(2 ** (num_bits - signed_input) - 1)
+    # The end that needs the coarser scale keeps its place, and the other moves.
+    unbounded = np.nextafter(number(np.inf), number(0))
+    low_scale = np.where(first * low > 0, first / low, unbounded)
+    high_scale = np.where(last * high > 0, last / high, unbounded)
+    low_binds = low_scale < high_scale
+    step = np.where(low_binds, low / first, high / last)
+    if range_given:
+        x = np.minimum(x, np.where(low_binds, last * step, high))
+        x = np.maximum(x, np.where(low_binds, low, first * step))
+    levels = x * np.where(low_binds, low_scale, high_scale)
+    rounded = np.rint(levels) if round_mode == "HALF_TO_EVEN" else np.floor(levels + number(0.5))
+    return np.asarray(rounded * step)
+
+
+@_round_trip(
+    "QuantizeAndDequantizeV3(input: T, input_min: T, input_max: T, num_bits: int32; signed_input: "
+    "bool = True, range_given: bool = True, narrow_range: bool = False, axis: int = -1) -> output: T"
+)
+def quantize_and_dequantize_v3(
+    x: Array,
+    low: Array,
+    high: Array,
+    num_bits: Array,
+    *,
+    signed_input: bool,
+    range_given: bool,
+    narrow_range: bool,
+    axis: int,
+) -> Array:
+    return quantize_and_dequantize(
+        x, low, high, num_bits=num_bits.item(), signed_input=signed_input,
+        range_given=range_given, narrow_range=narrow_range, axis=axis,
+    )  # fmt: skip
+
+
+@_round_trip(
+    "QuantizeAndDequantize(input: T; signed_input: bool = True, num_bits: int = 8, "
+    "range_given: bool = False, input_min: float = 0.0, input_max: float = 0.0) -> output: T"
+)
+def quantize_and_dequantize_v1(
+    x: Array,
+    *,
+    signed_input: bool,
+    num_bits: int,
+    range_given: bool,
+    input_min: float,
+    input_max: float,
+) -> Array:
+    low, high = np.array(input_min, x.dtype), np.array(input_max, x.dtype)
+    return quantize_and_dequantize(
+        x, low, high, num_bits=num_bits, signed_input=signed_input, range_given=range_given
+    )
