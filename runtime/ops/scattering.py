@@ -1,0 +1,93 @@
+"""Ops that write elements at given indices."""
+
+import functools
+import math
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Array, Shape
+from tensorlet.core.errors import require
+from tensorlet.ops import operands, shapes
+from tensorlet.ops.gathering import addressed_rows
+from tensorlet.ops.registry import Static, op
+
+
+def scatter_rows(target: Array, rows: Array, updates: Array, combine: np.ufunc | None) -> None:
+    """Combines updates into rows that were checked. Without `combine`, the last one wins."""
+    if combine is None:
+        target[rows] = updates
+    else:
+        combine.at(target, rows, updates)
+
+
+def scatter_nd_into(
+    target: Array, indices: Array, updates: Array, combine: np.ufunc | None, policy: str = ""
+) -> Array:
+    """Writes into the contiguous `target`, and returns it."""
+    require(target.ndim > 0 and indices.ndim > 0, "the target and indices must not be scalars")
+    if indices.size == updates.size == 0:
+        return target
+    *outer, depth = indices.shape if indices.ndim > 1 else (indices.size, 1)
+    count, inner = math.prod(outer), target.shape[depth:]
+    require(
+        updates.shape == (*outer, *inner),
+        f"indices of shape {indices.shape} into shape {target.shape} need updates of shape "
+        f"{(*outer, *inner)}, not {updates.shape}",
+    )
+    rows, inside = addressed_rows(indices.reshape(count, depth), target.shape, policy)
+    slices = target.reshape(math.prod(target.shape[:depth]), *inner)
+    scatter_rows(slices, rows, updates.reshape(count, *inner)[inside], combine)
+    return target
+
+
+_POLICY = "bad_indices_policy: string = ''"
+
+
+@op(
+    f"ScatterNd(indices: Tindices, updates: T, shape: Tindices; {_POLICY}) -> output: T",
+    shape=lambda indices, updates, shape: operands.described_shape(shape),
+    types=dtypes.NUMBERS | {"bool", "string"},
+)
+def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_policy: str) -> Array:
+    target = operands.zeros(operands.sizes(shape, "shape"), updates.dtype)
+    return scatter_nd_into(target, indices, updates, np.add, bad_indices_policy)
+
+
+def _scatter_copy(
+    combine: np.ufunc | None, x: Array, indices: Array, updates: Array, *, bad_indices_policy: str
+) -> Array:
+    return scatter_nd_into(x.copy(), indices, updates, combine, bad_indices_policy)
+
+
+_REST = f"indices: Tindices, updates: T; {_POLICY}) -> output: T"
+for _declaration, _combine, _types in (
+    (f"TensorScatterUpdate(tensor: T, {_REST}", None, None),
+    (f"TensorScatterAdd(tensor: T, {_REST}", np.add, dtypes.NUMBERS | {"bool"}),
+    (f"TensorScatterSub(tensor: T, {_REST}", np.subtract, dtypes.NUMBERS),
+    (f"TensorScatterMax(tensor: T, {_REST}", np.maximum, dtypes.REALS | {"bool"}),
+    (f"TensorScatterMin(tensor: T, {_REST}", np.minimum, dtypes.REALS | {"bool"}),
+):
+    op(_declaration, shape=shapes.same, types=_types)(functools.partial(_scatter_copy, _combine))
+
+
+def _stitch_shape(indices: list[Static], data: list[Static]) -> Shape:
+    inner = operands.merge_shapes(
+        part.shape[len(rows.shape) :]
+        for rows, part in zip(indices, data, strict=True)
+        if rows.shape is not None and part.shape is not None
+    )
+    return None if inner is None else (None, *inner)
+
+
+@op("DynamicStitch(indices: N*int32, data: N*T) -> merged: T", shape=_stitch_shape)
+@op("ParallelDynamicStitch(indices: N*int32, data: N*T) -> merged: T", shape=_stitch_shape)
+def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
+    length = 1 + max(int(rows.max(initial=-1)) for rows in indices)
+    inner = data[0].shape[indices[0].ndim :]
+    merged = operands.zeros((length, *inner), data[0].dtype)
+    for rows, part in zip(indices, data, strict=True):
+        operands.merge_shapes([part.shape, rows.shape + inner])
+        operands.check_indices(rows, length)
+        merged[rows.ravel()] = part.reshape(rows.size, *inner)
+    return merged
