@@ -9,7 +9,7 @@ from tensorlet import protos
 
 POOL = descriptor_pool.Default()
 DESCRIPTORS = [getattr(protos, name).DESCRIPTOR for name in protos.__all__ if name[0].isupper()]
-OMITTED_FIELDS = {"any_info", "any_list", "debug_info", "serialized_user_proto"}
+OMITTED_FIELDS = {"any_info", "debug_info", "serialized_user_proto"}
 
 
 def describe_field(field):
@@ -30,7 +30,7 @@ def describe(descriptor):
     nested = [*descriptor.nested_types, *descriptor.enum_types]
     return {
         **{field.name: describe_field(field) for field in fields},
-        **{inner.name: describe(inner) for inner in nested if inner.name != "AnyList"},
+        **{inner.name: describe(inner) for inner in nested},
     }
 
 
@@ -40,6 +40,7 @@ def test_names_numbers_and_types_are_tensorflows(ours):
         composite_tensor_variant_pb2,
         tensor_bundle_pb2,
     )
+    from tensorflow.core.util import saved_tensor_slice_pb2  # noqa: F401
 
     find = POOL.FindEnumTypeByName if hasattr(ours, "values") else POOL.FindMessageTypeByName
     assert describe(ours) == describe(find(f"tensorflow.{ours.name}"))
