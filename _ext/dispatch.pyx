@@ -1,6 +1,36 @@
-"""The call path of traced and loaded functions."""
+"""The call path of traced and loaded functions: arguments, encoder, cached plan, results."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF
+from libc.stdint cimport int64_t, uint64_t
+
+from tensorlet._ext.encoder cimport (
+    UNKNOWN,
+    Encoder,
+    Encoding,
+    Token,
+    borrow_encoder,
+    return_encoder,
+    same_tokens,
+)
+from tensorlet._ext.executor cimport Plan
+from tensorlet._ext.results cimport Recipe
+from tensorlet._ext.trace_type cimport Key, freeze
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    BUCKET_BITS = 6
+    MAX_ENTRIES = 512
+    STACK_SLOTS = 256  # for a plan's arguments and results
 
 cdef Py_ssize_t open_graphs = 0
+cdef object NOT_RUN = object()
 
 
 def tracing_started():
@@ -12,3 +42,228 @@ def tracing_started():
 def tracing_finished():
     global open_graphs
     open_graphs -= 1
+
+
+@cython.final
+cdef class Operand:
+    """One of a plan's arguments: the leaf at `position` in the call, or else a fixed `value`.
+
+    `prepare`, if given, converts it on each call, and may refuse it with TypeError.
+    """
+
+    cdef Py_ssize_t position
+    cdef object value
+    cdef object prepare
+
+    def __init__(self, position=UNKNOWN, value=None, prepare=None):
+        self.position, self.value, self.prepare = position, value, prepare
+
+
+@cython.final
+cdef class Entry:
+    """How to run a call."""
+
+    cdef Plan plan
+    cdef Recipe recipe
+    cdef tuple operands
+    cdef Key key
+    cdef cnp.ndarray patterns
+    cdef cnp.ndarray twins
+
+    def __init__(self, Plan plan not None, Recipe recipe not None, operands):
+        self.plan, self.recipe, self.operands = plan, recipe, tuple(operands)
+        if len(self.operands) != plan.argument_count:
+            raise ValueError(f"expected {plan.argument_count} operands, got {len(self.operands)}")
+
+    def generalize(self, Encoder call not None, pattern, rival_patterns, twins):
+        """Lets the entry serve other calls whose tokens are those of `call`.
+
+        Their dimensions must fit `pattern`, in which -1 fits any, and none of `rival_patterns`.
+        `twins` are pairs of positions that must hold one and the same object.
+        """
+        rows = [pattern, *rival_patterns]
+        self.patterns = np.array(rows, np.int64).reshape(len(rows), call.encoding.dimension_count)
+        self.twins = np.array(twins, np.int64)
+        self.key = freeze(call)
+
+    cdef bint accepts(self, const Encoding* call) except -1:
+        if not same_tokens(&self.key.encoding, call):
+            return False
+        cdef const int64_t* patterns = <int64_t*>cnp.PyArray_DATA(self.patterns)
+        cdef const int64_t* twins = <int64_t*>cnp.PyArray_DATA(self.twins)
+        cdef Py_ssize_t index
+        if not fits(call, patterns):
+            return False
+        for index in range(1, cnp.PyArray_DIM(self.patterns, 0)):
+            if fits(call, patterns + index * call.dimension_count):
+                return False
+        for index in range(cnp.PyArray_DIM(self.twins, 0)):
+            if call.tokens[twins[2 * index]].leaf != call.tokens[twins[2 * index + 1]].leaf:
+                return False
+        return True
+
+    cdef object run(self, const Token* tokens):
+        """Returns NOT_RUN if an argument is refused."""
+        cdef Py_ssize_t count = self.plan.argument_count + self.plan.result_count
+        cdef PyObject* stack_slots[STACK_SLOTS]
+        if count <= STACK_SLOTS:
+            return self.run_in(stack_slots, tokens)
+        cdef PyObject** slots = <PyObject**>PyMem_Malloc(count * sizeof(PyObject*))
+        if slots == NULL:
+            raise MemoryError()
+        try:
+            return self.run_in(slots, tokens)
+        finally:
+            PyMem_Free(slots)
+
+    cdef object run_in(self, PyObject** arguments, const Token* tokens):
+        cdef PyObject** results = arguments + self.plan.argument_count
+        cdef list prepared = None
+        cdef Operand operand
+        cdef Py_ssize_t index
+        for index in range(self.plan.argument_count):
+            operand = self.operands[index]
+            if operand.position == UNKNOWN:
+                arguments[index] = <PyObject*>operand.value
+            else:
+                arguments[index] = tokens[operand.position].leaf
+            if operand.prepare is None:
+                continue
+            try:
+                value = operand.prepare(<object>arguments[index])
+            except TypeError:
+                return NOT_RUN
+            if prepared is None:
+                prepared = []
+            prepared.append(value)
+            arguments[index] = <PyObject*>value
+        self.plan.execute(arguments, results)
+        try:
+            return self.recipe.build(results)
+        finally:
+            for index in range(self.plan.result_count):
+                Py_XDECREF(results[index])
+
+
+cdef inline bint fits(const Encoding* call, const int64_t* pattern) noexcept:
+    cdef Py_ssize_t index
+    for index in range(call.dimension_count):
+        if pattern[index] != call.dimensions[index] and pattern[index] != UNKNOWN:
+            return False
+    return True
+
+
+@cython.final
+cdef class Cache:
+    """A bounded hash table of entries. Buckets are tuples, so a change never disturbs a reader."""
+
+    cdef list buckets
+    cdef Py_ssize_t size
+    cdef readonly uint64_t calls
+
+    cpdef clear(self):
+        self.size = 0
+        self.buckets = None
+
+    cdef Entry find(self, const Encoding* call):
+        if self.buckets is None:
+            return None
+        for entry in <tuple>self.buckets[bucket_of(call)]:
+            if (<Entry>entry).accepts(call):
+                return <Entry>entry
+        return None
+
+    cdef add(self, Entry entry):
+        cdef list buckets = self.buckets
+        if buckets is None or self.size >= MAX_ENTRIES:
+            self.size = 0
+            self.buckets = buckets = [()] * (1 << BUCKET_BITS)
+        buckets[bucket_of(&entry.key.encoding)] += (entry,)
+        self.size += 1
+
+
+cdef inline Py_ssize_t bucket_of(const Encoding* call) noexcept:
+    return call.hash >> (64 - BUCKET_BITS)
+
+
+cdef class Dispatcher:
+    """A callable that runs no Python on a call like an earlier one.
+
+    A subclass decides the rest, in three methods:
+      `_resolve(args, kwargs, call)` returns an Entry. `call` is None if encoding failed.
+      `_is_tracing()` tells whether this thread records a graph.
+      `_record(args, kwargs)` then adds the call to that graph.
+    """
+
+    cdef readonly Cache _cache
+    cdef bint converts_python_data
+    cdef dict __dict__
+    cdef object __weakref__
+
+    def __init__(self, bint converts_python_data=False):
+        """With `converts_python_data`, Python numbers, strings and lists of them are leaves."""
+        self._cache = Cache()
+        self.converts_python_data = converts_python_data
+
+    def __call__(self, *args, **kwargs):
+        if self._cache is None:
+            raise TypeError(f"this {type(self).__name__} is not initialized")
+        if open_graphs and self._is_tracing():
+            return self._record(args, kwargs)
+        self._cache.calls += 1
+        cdef Encoder call = borrow_encoder()
+        try:
+            return self.dispatch(args, kwargs, call)
+        finally:
+            return_encoder(call)
+
+    cdef object dispatch(self, tuple args, dict kwargs, Encoder call):
+        cdef Entry entry
+        try:
+            call.add_call(args, kwargs, self.converts_python_data)
+        except (TypeError, ValueError):
+            call = None  # The resolver converts the argument, or names it in an error.
+        if call is not None:
+            entry = self._cache.find(&call.encoding)
+            if entry is not None:
+                result = entry.run(call.encoding.tokens)
+                if result is not NOT_RUN:
+                    return result
+        entry = self._resolve(args, kwargs, call)
+        if entry.key is not None and entry.accepts(&call.encoding):
+            self._cache.add(entry)
+        result = entry.run(NULL if call is None else call.encoding.tokens)
+        if result is NOT_RUN:
+            raise TypeError("an argument changed during the call")
+        return result
+
+
+cdef class MethodDispatcher(Dispatcher):
+    """As a class attribute, gives each instance a function of its own.
+
+    A subclass makes that function in `_bind(instance)` and files it in `_by_instance` under the
+    instance's id. It must not keep the instance alive, so each access returns a twin that does.
+    """
+
+    cdef readonly dict _by_instance
+    cdef readonly object _owner
+
+    def __init__(self, bint converts_python_data=False):
+        super().__init__(converts_python_data)
+        self._by_instance = {}
+
+    def __get__(self, instance, kind):
+        if instance is None or self._owner is not None:
+            return self
+        function = self._by_instance.get(<size_t><PyObject*>instance)
+        if function is None:
+            function = self._bind(instance)
+        if not isinstance(function, MethodDispatcher):
+            return function
+        cdef MethodDispatcher original = <MethodDispatcher>function
+        cdef MethodDispatcher twin = MethodDispatcher.__new__(type(original))
+        twin._cache = original._cache
+        twin.converts_python_data = original.converts_python_data
+        twin.__dict__ = original.__dict__
+        twin._owner = instance
+        return twin

@@ -67,7 +67,7 @@ class SparseTensor(Composite):
     def shape(self) -> Shape:
         if isinstance(self.dense_shape, np.ndarray):
             return tuple(size if size >= 0 else None for size in self.dense_shape.tolist())
-        rank = self.dense_shape.shape[0] if self.dense_shape.shape else None
+        rank: int | None = self.dense_shape.shape[0] if self.dense_shape.shape else None
         if self._static_shape is None and rank is not None:
             return (None,) * rank
         return self._static_shape

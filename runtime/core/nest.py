@@ -1,16 +1,17 @@
 """Nested structures, visited in TensorFlow's order.
 
 Lists, tuples, namedtuples, mappings (by sorted key), dataclasses and attrs classes are containers.
-Anything else, None included, is a leaf. With `expand_composites`, a sparse or ragged tensor stands
-for its components, and a spec for the specs of its components.
+Anything else is a leaf, as are None and objects with a `__tf_tracing_type__`. With
+`expand_composites`, a sparse or ragged tensor stands for its components, and a spec for theirs.
 """
 
 import copy
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from tensorlet.core.composites import Composite, from_components
 from tensorlet.core.specs import TypeSpec
@@ -19,6 +20,7 @@ Path: TypeAlias = tuple[Any, ...]
 """The indices, keys and field names that lead to a leaf."""
 
 _MISSING = object()
+_COMMON_LEAVES = (np.ndarray, TypeSpec, str, bytes, int, float, type(None))
 
 
 def field_names(kind: type) -> tuple[str, ...] | None:
@@ -32,17 +34,25 @@ def field_names(kind: type) -> tuple[str, ...] | None:
     return None
 
 
+def record_items(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """A record's fields, and whatever else it stores, such as values derived from them."""
+    return {name: getattr(record, name) for name in names} | getattr(record, "__dict__", {})
+
+
 def children(value: Any) -> dict[Any, Any] | None:
     """A container's items, in flattening order, or None for a leaf."""
+    if isinstance(value, _COMMON_LEAVES) or hasattr(value, "__tf_tracing_type__"):
+        return None
     if isinstance(value, Mapping):
         try:
             keys = sorted(value)
         except TypeError:
             keys = sorted(value, key=repr)
         return {key: value[key] for key in keys}
-    if (names := field_names(type(value))) is not None:
-        return {name: getattr(value, name) for name in names}
-    return dict(enumerate(value)) if isinstance(value, list | tuple) else None
+    if isinstance(value, list | tuple):
+        return dict(zip(field_names(type(value)) or range(len(value)), value, strict=True))
+    names = field_names(type(value))
+    return None if names is None else record_items(value, names)
 
 
 def rebuild(container: Any, items: Mapping[Any, Any]) -> Any:
@@ -52,7 +62,10 @@ def rebuild(container: Any, items: Mapping[Any, Any]) -> Any:
         ordered = {key: items[key] for key in container}
         if isinstance(container, defaultdict):
             return kind(container.default_factory, ordered)
-        return kind(ordered) if isinstance(container, dict | MappingProxyType) else ordered
+        try:
+            return kind(ordered)
+        except TypeError:  # Nothing obliges a mapping to have dict's constructor.
+            return ordered
     if isinstance(container, list | tuple):
         return kind._make(items.values()) if field_names(kind) else kind(items.values())
     # Not through the constructor, whose checks and converters would see placeholders.
@@ -131,7 +144,9 @@ def outline(value: Any) -> str:
         return f"a single {type(value).__name__}"
     if type(value) in (list, tuple):
         return f"a {type(value).__name__} of length {len(items)}"
-    return f"a {type(value).__name__} with keys {list(items)}"
+    return (
+        f"a {type(value).__name__} with keys {list(value if isinstance(value, Mapping) else items)}"
+    )
 
 
 def _components(leaf: Any) -> Sequence[Any]:

@@ -93,7 +93,12 @@ class TypeSpec(TraceType):
         raise NotImplementedError
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**{"shape": self.shape, "dtype": self.dtype} | self._details() | changes)
+        fields: dict[str, Any] = {"shape": self.shape, "dtype": self.dtype}
+        return type(self)(**fields | self._details() | changes)
+
+    def without_shape(self) -> tuple[Any, ...]:
+        """The spec's class, then the arguments that its constructor takes after the shape."""
+        return (type(self), self.dtype, *self._details().values())
 
     def is_subtype_of(self, other: TraceType) -> bool:
         if not isinstance(other, TypeSpec):
@@ -120,10 +125,7 @@ class TypeSpec(TraceType):
         return {name: getattr(self, name) for name in self._DETAILS}
 
     def _is_like(self, other: "TypeSpec") -> bool:
-        """Whether two specs agree in everything but shape."""
-        if type(other) is not type(self) or other.dtype != self.dtype:
-            return False
-        return other._details() == self._details()
+        return self.without_shape() == other.without_shape()
 
 
 class TensorSpec(TypeSpec):
@@ -167,7 +169,8 @@ class TensorSpec(TypeSpec):
 class VariableSpec(TypeSpec):
     """Describes a variable. Arguments with equal `alias_id` are the same variable."""
 
-    __slots__ = _DETAILS = ("alias_id", "trainable")
+    __slots__ = ("alias_id", "trainable")
+    _DETAILS = ("trainable", "alias_id")
 
     def __init__(
         self,

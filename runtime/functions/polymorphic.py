@@ -1,0 +1,116 @@
+"""Functions with several traces, among which the arguments choose."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from tensorlet.functions.calling import Choice, GenericFunction
+from tensorlet.functions.concrete import ConcreteFunction
+from tensorlet.functions.matching import Conversion, Match
+from tensorlet.functions.parameters import Parameters
+
+
+class PolymorphicFunction(GenericFunction):
+    """What loaded functions and those of `tl.function` have in common."""
+
+    def __init__(
+        self, name: str, parameters: Parameters, input_signature: Sequence[Any] | None = None
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.input_signature = None if input_signature is None else tuple(input_signature)
+        takes_only_tensors = (
+            self.input_signature is not None
+            and len(self.input_signature) >= len(parameters.positional)
+            and not (parameters.keyword_only or parameters.varkw)
+        )
+        super().__init__(takes_only_tensors)
+
+    def __repr__(self) -> str:
+        return f"<tl.function {self.name}({self.parameters})>"
+
+    @property
+    def concrete_functions(self) -> Sequence[ConcreteFunction]:
+        """The traces in the order in which a call tries them, so the most specific come first."""
+        raise NotImplementedError
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, among which specs may stand for values."""
+        raise NotImplementedError
+
+    def pretty_printed_concrete_signatures(self) -> str:
+        return "\n".join(concrete.summary() for concrete in self.concrete_functions)
+
+
+class LoadedFunction(PolymorphicFunction):
+    """A function from a SavedModel, which has only the traces that were saved.
+
+    A call takes the first trace that fits as it is, or else the first that fits once Python values
+    are converted to tensors; if none does, it raises ValueError. With an input signature, arrays
+    are converted within their kind too, and the error is TypeError.
+
+    Args:
+        name: For messages.
+        concrete_functions: In the order of the file. The sequence is not read until it is needed,
+            so it may make its items lazily.
+        parameters: See `Parameters.from_argspec`.
+        input_signature: The specs of the leading positional parameters, if the function has any.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        concrete_functions: Sequence[ConcreteFunction],
+        parameters: Parameters,
+        input_signature: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__(name, parameters, input_signature)
+        self._concrete_functions = concrete_functions
+
+    @property
+    def concrete_functions(self) -> Sequence[ConcreteFunction]:
+        return self._concrete_functions
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        from tensorlet.functions.traced import TracedFunction
+
+        if not args and not kwargs and len(self.concrete_functions) == 1:
+            concrete = self.concrete_functions[0]
+            concrete.parameters = concrete.parameters or self.parameters
+            return concrete
+        wrapper = TracedFunction(self, self.input_signature)
+        return wrapper.get_concrete_function(*args, **kwargs)
+
+    def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
+        arguments = self.parameters.bind(self.name, args, kwargs)
+        if not self.concrete_functions:
+            raise ValueError(
+                f"function {self.name!r} was saved with no traces: it was never called"
+            )
+        conversions = [Conversion.NONE, Conversion.PYTHON_VALUES]
+        if self.input_signature is not None:
+            conversions = [Conversion.ARRAYS]
+        rivals: list[Match] = []
+        for conversion in conversions:
+            failures = []
+            for concrete in self.concrete_functions:
+                signature = concrete.structured_input_signature
+                match = Match(signature, arguments, self.parameters, conversion)
+                if not match.differences:
+                    return Choice(concrete, match, rivals)
+                if not match.differs_beyond_shapes:
+                    rivals.append(match)
+                failures.append(Choice(concrete, match))
+        self._refuse(failures)
+
+    def _refuse(self, failures: Sequence[Choice]) -> NoReturn:
+        def distance(failure: Choice) -> tuple[int, bool]:
+            return len(failure.match.differences), failure.match.differs_beyond_shapes
+
+        closest = min(failures, key=distance)
+        if self.input_signature is not None:
+            closest.match.raise_if_different(TypeError, self.name)
+        raise ValueError(
+            f"Could not find matching concrete function among the {len(failures)} saved for "
+            f"{self.name!r}. The closest is\n  {closest.function.summary(self.parameters)}\n"
+            f"and the first difference is in {closest.match.differences[0]}"
+        )

@@ -1,0 +1,249 @@
+"""`tl.function`: a Python function that is traced once for each type of arguments."""
+
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any, overload
+
+from tensorlet._ext.dispatch import MethodDispatcher
+from tensorlet._ext.encoder import is_variable
+from tensorlet._ext.trace_type import ArgumentsType, make_function_signature
+from tensorlet.core import nest
+from tensorlet.core.specs import TypeSpec, VariableSpec
+from tensorlet.functions import tracing
+from tensorlet.functions.calling import Choice
+from tensorlet.functions.concrete import ConcreteFunction
+from tensorlet.functions.matching import Conversion, Match, SpecMatch, type_of_leaf
+from tensorlet.functions.parameters import Arguments, Parameters
+from tensorlet.functions.polymorphic import PolymorphicFunction
+from tensorlet.functions.tensor import Tensor
+from tensorlet.functions.trace_table import RetraceLog, Trace, TraceTable
+
+DEFAULT_MAX_TRACES = 256
+
+
+class TracedFunction(PolymorphicFunction, MethodDispatcher):
+    """What `tl.function` returns. As a method, it has separate traces for each instance."""
+
+    def __init__(
+        self,
+        python_function: Callable[..., Any],
+        input_signature: Sequence[Any] | None = None,
+        reduce_retracing: bool = False,
+        max_traces: int = DEFAULT_MAX_TRACES,
+        parameters: Parameters | None = None,
+    ) -> None:
+        name = getattr(python_function, "__name__", type(python_function).__name__)
+        if isinstance(python_function, PolymorphicFunction):
+            name, parameters = python_function.name, parameters or python_function.parameters
+        parameters = parameters or Parameters.of(python_function)
+        if input_signature is not None:
+            _check_input_signature(input_signature, name, parameters)
+        if max_traces < 1:
+            raise ValueError(f"max_traces must be at least 1, not {max_traces}")
+        super().__init__(name, parameters, input_signature)
+        functools.update_wrapper(self, python_function, updated=())
+        self._function = python_function
+        self._options = (self.input_signature, reduce_retracing, max_traces)
+        self._reduce_retracing = reduce_retracing
+        self._table = TraceTable(max_traces, self._cache.clear)
+        self._log = RetraceLog(name)
+        self._lock = threading.RLock()
+        self._changing_defaults = list(filter(_may_change, parameters.defaults.values()))
+        self.tracing_count = 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TracedFunction) and other._cache is self._cache
+
+    def __hash__(self) -> int:
+        return hash(self._cache)
+
+    def __reduce__(self) -> Any:
+        """A copy starts with no traces. A decorated function is found again by its name."""
+        if self._owner is not None:
+            return getattr, (self._owner, self.name)
+        name = getattr(self._function, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        if (
+            functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+            is self
+        ):
+            return name
+        return TracedFunction, (self._function, *self._options)
+
+    def __tf_tracing_type__(self, context: Any) -> ArgumentsType:
+        """Each access to a method makes a new object, but they all share one table."""
+        return make_function_signature(self._table)
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        return self._function if self._owner is None else MethodType(self._function, self._owner)
+
+    @property
+    def concrete_functions(self) -> Sequence[ConcreteFunction]:
+        return [trace.function for trace in self._table.traces]
+
+    def experimental_get_tracing_count(self) -> int:
+        return self.tracing_count
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        declared = self.input_signature or ()
+        specs = dict(zip(self.parameters.positional, declared, strict=False))
+        parameters = self.parameters._replace(defaults={**self.parameters.defaults, **specs})
+        args, kwargs = parameters.bind(self.name, args, kwargs)
+        arguments = ((*args, *declared[len(args) :]), kwargs)
+        self._check_declared(arguments)
+        signature = self._signature_of(arguments)
+        return self._find(signature, make_function_signature(signature), arguments).function
+
+    def _bind(self, instance: object) -> Callable[..., Any]:
+        if not type(instance).__weakrefoffset__:
+            return MethodType(self, instance)
+        method = TracedFunction(self._function, *self._options, self.parameters.without_self())
+        methods, key = self._by_instance, id(instance)
+        vars(method)["_watch"] = weakref.ref(instance, lambda _: methods.pop(key, None))
+        bound: TracedFunction = methods.setdefault(key, method)
+        return bound
+
+    def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
+        arguments = self.parameters.bind(self.name, args, kwargs)
+        if not self.tracing_count:
+            self._check_declared(arguments)
+        signature = self._signature_of(arguments)
+        arguments_type = make_function_signature(signature)
+        trace = self._find(signature, arguments_type, arguments)
+        match = Match(trace.signature, arguments, self.parameters, Conversion.ARRAYS)
+        match.raise_if_different(TypeError, self.name)
+        rivals = [
+            Match(rival.signature, arguments, self.parameters, Conversion.ARRAYS)
+            for rival in self._table.rivals(trace, arguments_type)
+        ]
+        values = (*arguments[0], *arguments[1].values())
+        may_change = any(value is each for each in self._changing_defaults for value in values)
+        rivals = [rival for rival in rivals if not rival.differs_beyond_shapes]
+        return Choice(trace.function, match, rivals, is_repeatable=not may_change)
+
+    def _check_declared(self, arguments: Arguments) -> None:
+        """Refuses arguments that do not fit the input signature, without tracing."""
+        declared = self.input_signature or ()
+        given = arguments[0][: len(declared)]
+        match = SpecMatch((declared, {}), (given, {}), self.parameters, Conversion.ARRAYS)
+        match.raise_if_different(TypeError, self.name)
+
+    def _with_declared(self, arguments: Arguments) -> Arguments:
+        declared = self.input_signature or ()
+        return (*declared, *arguments[0][len(declared) :]), arguments[1]
+
+    def _signature_of(self, arguments: Arguments) -> Arguments:
+        arguments = self._with_declared(arguments)
+        for name, value in self.parameters.label(arguments).items():
+            try:
+                make_function_signature(value)
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"cannot call {self.name!r}: argument {name}: {error}") from None
+        aliases: dict[int, int] = {}
+
+        def leaf_type(leaf: Any) -> Any:
+            if not is_variable(leaf):
+                return type_of_leaf(leaf)
+            alias = aliases.setdefault(id(leaf.handle), len(aliases))
+            return type_of_leaf(leaf).replace(alias_id=alias)
+
+        signature: Arguments = nest.map_structure(leaf_type, arguments)
+        return signature
+
+    def _find(
+        self, signature: Arguments, arguments_type: ArgumentsType, arguments: Arguments
+    ) -> Trace:
+        """The most specific trace that accepts the arguments, made if there is none."""
+        if trace := self._table.find(arguments_type):
+            return trace
+        with self._lock:
+            return self._table.find(arguments_type) or self._trace(signature, arguments)
+
+    def _trace(self, signature: Arguments, arguments: Arguments) -> Trace:
+        if self._reduce_retracing:
+            signature = self._table.relax(signature)
+        request = (self.name, self.parameters, signature, self._with_declared(arguments))
+        concrete, created_variables = tracing.trace(self.python_function, *request)
+        if created_variables and not self.tracing_count:
+            concrete, created_variables = tracing.trace(self.python_function, *request)
+        if created_variables:
+            raise ValueError(
+                f"{self.name}() created a tl.Variable after its first trace. A traced function may "
+                "create variables only once: keep them outside it, or on an object that it checks"
+            )
+        self.tracing_count += 1
+        self._log.note(self.parameters.label(signature), self._cache.calls)
+        trace = Trace(signature, concrete)
+        handles = [getattr(each, "handle", each) for each in concrete.captured_inputs]
+        # What captures a tensor of the enclosing trace is of no use once that has ended.
+        if not any(isinstance(handle, Tensor) for handle in handles):
+            self._table.add(trace)
+        return trace
+
+
+@overload
+def function(
+    func: Callable[..., Any],
+    input_signature: Sequence[Any] | None = None,
+    reduce_retracing: bool = False,
+    *,
+    max_traces: int = DEFAULT_MAX_TRACES,
+) -> TracedFunction: ...
+@overload
+def function(
+    func: None = None,
+    input_signature: Sequence[Any] | None = None,
+    reduce_retracing: bool = False,
+    *,
+    max_traces: int = DEFAULT_MAX_TRACES,
+) -> Callable[[Callable[..., Any]], TracedFunction]: ...
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    reduce_retracing: bool = False,
+    *,
+    max_traces: int = DEFAULT_MAX_TRACES,
+) -> Any:
+    """Compiles a function written in NumPy. Use it as a decorator, with or without arguments.
+
+    The body runs once for each new type of arguments (see `tl.trace_type`), on symbolic tensors;
+    calls then run the recorded graph.
+
+    Args:
+        func: The function.
+        input_signature: Specs for the leading positional parameters, after any `self`. One trace
+            serves all arguments that fit them or can be converted; others raise TypeError.
+        reduce_retracing: When shapes differ from an earlier trace's, trace for what they share.
+        max_traces: How many traces to keep. The one that has gone unused longest makes room.
+    """
+
+    def decorate(python_function: Callable[..., Any]) -> TracedFunction:
+        return TracedFunction(python_function, input_signature, reduce_retracing, max_traces)
+
+    return decorate if func is None else decorate(func)
+
+
+def _check_input_signature(specs: Sequence[Any], name: str, parameters: Parameters) -> None:
+    if not isinstance(specs, list | tuple):
+        raise TypeError(f"input_signature must be a list or tuple, not {type(specs).__name__}")
+    for leaf in nest.flatten(specs):
+        if not isinstance(leaf, TypeSpec) or isinstance(leaf, VariableSpec):
+            raise TypeError(f"input_signature can hold only the specs of tensors, not {leaf!r}")
+    if len(specs) > len(parameters.positional) and not parameters.varargs:
+        raise TypeError(
+            f"input_signature has {len(specs)} specs, too many for {name}({parameters})"
+        )
+
+
+def _may_change(default: Any) -> bool:
+    """Whether a default's trace type could be different in a later call."""
+    if isinstance(default, tuple):
+        return any(map(_may_change, default))
+    is_container = isinstance(default, set) or nest.children(default) is not None
+    return is_container or hasattr(default, "__tf_tracing_type__")
