@@ -197,7 +197,6 @@ cdef class Dispatcher:
 
     cdef readonly Cache _cache
     cdef bint converts_python_data
-    cdef dict __dict__
     cdef object __weakref__
 
     def __init__(self, bint converts_python_data=False):
@@ -264,6 +263,6 @@ cdef class MethodDispatcher(Dispatcher):
         cdef MethodDispatcher twin = MethodDispatcher.__new__(type(original))
         twin._cache = original._cache
         twin.converts_python_data = original.converts_python_data
-        twin.__dict__ = original.__dict__
+        (<object>twin).__dict__ = function.__dict__
         twin._owner = instance
         return twin

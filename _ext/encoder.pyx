@@ -289,7 +289,9 @@ cdef inline bint has_plain_dtype(cnp.ndarray array) noexcept:
     cdef int number = cnp.PyArray_TYPE(array)
     if number == cnp.NPY_LONGDOUBLE or number == cnp.NPY_CLONGDOUBLE:
         return False
-    return (number <= cnp.NPY_OBJECT or number == cnp.NPY_FLOAT16) and cnp.PyArray_ISNOTSWAPPED(array)
+    if number > cnp.NPY_OBJECT and number != cnp.NPY_FLOAT16:
+        return False
+    return cnp.PyArray_ISNOTSWAPPED(array)
 
 
 cdef object plain_dtype = functools.lru_cache(maxsize=64)(dtypes.as_dtype)

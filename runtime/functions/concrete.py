@@ -152,9 +152,9 @@ class ConcreteFunction(GenericFunction):
                 self.structured_input_signature, self._own_parameters, args, kwargs
             )
         except TypeError:
-            flat = (tuple(self.input_specs), {}), Parameters(tuple(self.argument_keywords))
+            keywords = Parameters(tuple(self.argument_keywords))
             with contextlib.suppress(TypeError):
-                return self._choose_by(*flat, args, kwargs)
+                return self._choose_by((tuple(self.input_specs), {}), keywords, args, kwargs)
             raise
 
     def _choose_by(

@@ -78,9 +78,12 @@ class Match:
     def operands(self) -> list[Any]:
         return [operand for feed in self.feeds for operand in feed.operands]
 
+    def complaint(self, function_name: str) -> str:
+        return f"cannot call {function_name!r}: {self.differences[0]}"
+
     def raise_if_different(self, error: type[Exception], function_name: str) -> None:
         if self.differences:
-            raise error(f"cannot call {function_name!r}: {self.differences[0]}")
+            raise error(self.complaint(function_name))
 
     def _compare_arguments(
         self, signature: Arguments, arguments: Arguments, parameters: Parameters

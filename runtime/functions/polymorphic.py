@@ -1,7 +1,7 @@
 """Functions with several traces, among which the arguments choose."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from tensorlet.functions.calling import Choice, GenericFunction
 from tensorlet.functions.concrete import ConcreteFunction
@@ -100,16 +100,16 @@ class LoadedFunction(PolymorphicFunction):
                 if not match.differs_beyond_shapes:
                     rivals.append(match)
                 failures.append(Choice(concrete, match))
-        self._refuse(failures)
+        raise self._no_match(failures)
 
-    def _refuse(self, failures: Sequence[Choice]) -> NoReturn:
+    def _no_match(self, failures: Sequence[Choice]) -> Exception:
         def distance(failure: Choice) -> tuple[int, bool]:
             return len(failure.match.differences), failure.match.differs_beyond_shapes
 
         closest = min(failures, key=distance)
         if self.input_signature is not None:
-            closest.match.raise_if_different(TypeError, self.name)
-        raise ValueError(
+            return TypeError(closest.match.complaint(self.name))
+        return ValueError(
             f"Could not find matching concrete function among the {len(failures)} saved for "
             f"{self.name!r}. The closest is\n  {closest.function.summary(self.parameters)}\n"
             f"and the first difference is in {closest.match.differences[0]}"

@@ -107,7 +107,7 @@ def _join(leaf: Any, other: Any) -> Any:
 
 
 class RetraceLog:
-    """Tells the `tensorlet` logger why a function was traced again, and warns if that is frequent."""
+    """Tells the `tensorlet` logger why a function is traced again, and warns if that is often."""
 
     FREQUENT_TRACES = 5
     RECENT_CALLS = 10

@@ -13,7 +13,6 @@ from tensorlet._ext.encoder import is_variable
 from tensorlet._ext.trace_type import ArgumentsType, make_function_signature
 from tensorlet.core import nest
 from tensorlet.core.specs import TypeSpec, VariableSpec
-from tensorlet.functions import tracing
 from tensorlet.functions.calling import Choice
 from tensorlet.functions.concrete import ConcreteFunction
 from tensorlet.functions.matching import Conversion, Match, SpecMatch, type_of_leaf
@@ -66,13 +65,10 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
         if self._owner is not None:
             return getattr, (self._owner, self.name)
         name = getattr(self._function, "__qualname__", "")
-        module = sys.modules.get(self.__module__)
-        if (
-            functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
-            is self
-        ):
-            return name
-        return TracedFunction, (self._function, *self._options)
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (TracedFunction, (self._function, *self._options))
 
     def __tf_tracing_type__(self, context: Any) -> ArgumentsType:
         """Each access to a method makes a new object, but they all share one table."""
@@ -166,6 +162,8 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
             return self._table.find(arguments_type) or self._trace(signature, arguments)
 
     def _trace(self, signature: Arguments, arguments: Arguments) -> Trace:
+        from tensorlet.functions import tracing
+
         if self._reduce_retracing:
             signature = self._table.relax(signature)
         request = (self.name, self.parameters, signature, self._with_declared(arguments))
