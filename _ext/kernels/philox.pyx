@@ -1,0 +1,201 @@
+"""Philox 4x32-10 (Salmon et al., 2011), and the samples that TensorFlow makes of its words.
+
+A block is the four words of one counter value. A group is the 16 bytes of samples that one block
+gives, so any range of groups can be drawn independently.
+"""
+
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport M_PI, cos, cosf, fabs, log, logf, sin, sinf, sqrt, sqrtf
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.tensor cimport (
+    FLOAT32, FLOAT64, MAX_RANK, Call, Tensor, integer_at, is_index, item_size,
+)
+from tensorlet._ext.threads cimport parallel_for
+
+cpdef enum Distribution:
+    BITS
+    UNIFORM
+    NORMAL
+    TRUNCATED_NORMAL
+
+cdef enum:
+    GROUP_BYTES = 16
+    BATCH = 32  # blocks computed side by side, which lets the compiler vectorise the rounds
+    PHILOX = 1  # TensorFlow's algorithm numbers
+    AUTOMATIC = 3
+
+ctypedef fused real:
+    float
+    double
+
+cdef struct Stream:
+    uint64_t key
+    uint64_t low
+    uint64_t high
+
+cdef struct Draw:
+    Stream stream
+    Distribution distribution
+    bint is_double
+    char* samples
+
+
+cdef inline void compute_blocks(
+    const Stream* stream, uint64_t first, int count, uint32_t* words
+) noexcept nogil:
+    cdef uint32_t a, b, c, d, key_low, key_high
+    cdef uint64_t low, high, left, right
+    cdef int block, _
+    for block in range(count):
+        low = stream.low + first + block
+        high = stream.high + (low < stream.low)
+        words[4 * block], words[4 * block + 1] = <uint32_t>low, low >> 32
+        words[4 * block + 2], words[4 * block + 3] = <uint32_t>high, high >> 32
+    for block in range(count):
+        a, b = words[4 * block], words[4 * block + 1]
+        c, d = words[4 * block + 2], words[4 * block + 3]
+        key_low, key_high = <uint32_t>stream.key, stream.key >> 32
+        for _ in range(10):
+            left, right = <uint64_t>a * 0xD2511F53U, <uint64_t>c * 0xCD9E8D57U
+            a, c = <uint32_t>(right >> 32) ^ b ^ key_low, <uint32_t>(left >> 32) ^ d ^ key_high
+            b, d = <uint32_t>right, <uint32_t>left
+            key_low += 0x9E3779B9U
+            key_high += 0xBB67AE85U
+        words[4 * block], words[4 * block + 1] = a, b
+        words[4 * block + 2], words[4 * block + 3] = c, d
+
+
+cdef inline void to_uniform(real* samples, int count) noexcept nogil:
+    """Replaces random bits with the fractions that their mantissas spell."""
+    cdef uint32_t* words = <uint32_t*>samples
+    cdef int64_t mantissa
+    cdef int index
+    for index in range(count):
+        if real is float:
+            samples[index] = <int>(words[index] & 0x7FFFFF) * <float>(1.0 / (1 << 23))
+        else:
+            mantissa = <int64_t>(words[2 * index] & 0xFFFFF) << 32 | words[2 * index + 1]
+            samples[index] = mantissa * (1.0 / (1LL << 52))
+
+
+cdef inline void to_normal(real* samples, int count) noexcept nogil:
+    """The Box-Muller transform of pairs of uniform samples, rounded as TensorFlow rounds it."""
+    cdef real radius, angle
+    cdef int index
+    for index in range(0, count, 2):
+        radius = max(samples[index], <real>1e-7)
+        angle = 2 * M_PI * samples[index + 1]
+        if real is float:
+            radius = sqrtf(-2 * logf(radius))
+            samples[index], samples[index + 1] = sinf(angle) * radius, cosf(angle) * radius
+        else:
+            radius = sqrt(-2 * log(radius))
+            samples[index], samples[index + 1] = sin(angle) * radius, cos(angle) * radius
+
+
+cdef void draw_truncated(const Stream* stream, int64_t group, real* samples) noexcept nogil:
+    """Rejects samples beyond two deviations. Each sample has 64 blocks reserved for its retries."""
+    cdef int size = GROUP_BYTES // sizeof(real), accepted = 0, index
+    cdef uint64_t block = group * size * 64
+    cdef real candidates[4]
+    while accepted < size:
+        compute_blocks(stream, block, 1, <uint32_t*>candidates)
+        to_uniform(&candidates[0], size)
+        to_normal(&candidates[0], size)
+        for index in range(size):
+            if accepted < size and fabs(candidates[index]) < 2:
+                samples[accepted] = candidates[index]
+                accepted += 1
+        block += 1
+
+
+cdef void draw_as(const Draw* draw, real* samples, int64_t start, int64_t stop) noexcept nogil:
+    cdef int size = GROUP_BYTES // sizeof(real), count
+    cdef int64_t group
+    if draw.distribution == TRUNCATED_NORMAL:
+        for group in range(start, stop):
+            draw_truncated(&draw.stream, group, samples + group * size)
+        return
+    while start < stop:
+        count = min(stop - start, BATCH)
+        compute_blocks(&draw.stream, start, count, <uint32_t*>(samples + start * size))
+        if draw.distribution != BITS:
+            to_uniform(samples + start * size, count * size)
+        if draw.distribution == NORMAL:
+            to_normal(samples + start * size, count * size)
+        start += count
+
+
+cdef void draw_groups(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Draw* draw = <const Draw*>context
+    if draw.is_double:
+        draw_as(draw, <double*>draw.samples, start, stop)
+    else:
+        draw_as(draw, <float*>draw.samples, start, stop)
+
+
+def fill(samples, Distribution distribution, uint64_t key, uint64_t low, uint64_t high):
+    """Fills the whole groups of a contiguous array, starting at the given counter."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(samples, &view, PyBUF_WRITABLE)
+    cdef Draw draw = Draw(Stream(key, low, high), distribution, view.itemsize == 8, <char*>view.buf)
+    with nogil:
+        draw_groups(&draw, 0, view.len // GROUP_BYTES, 0)
+    PyBuffer_Release(&view)
+
+
+def shuffle(order, uint64_t key, uint64_t low, uint64_t high):
+    """The Fisher-Yates shuffle of an int64 array, in place, at one word a swap."""
+    cdef Stream stream = Stream(key, low, high)
+    cdef uint32_t words[4]
+    cdef Py_buffer view
+    PyObject_GetBuffer(order, &view, PyBUF_WRITABLE)
+    cdef int64_t* items = <int64_t*>view.buf
+    cdef int64_t count = view.len // sizeof(int64_t), index, other
+    with nogil:
+        for index in range(count - 1):
+            if index % 4 == 0:
+                compute_blocks(&stream, index // 4, 1, words)
+            other = index + words[index % 4] % (count - index)
+            items[index], items[other] = items[other], items[index]
+    PyBuffer_Release(&view)
+
+
+cdef class Sample(Kernel):
+    """The stateless ops that take a shape, a key, a counter and an algorithm, on all threads."""
+
+    cdef Distribution distribution
+    cdef int dtype
+
+    def __init__(self, Distribution distribution, bint is_double):
+        self.distribution = distribution
+        self.dtype = FLOAT64 if is_double else FLOAT32
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* sizes = inputs[0]
+        cdef const uint64_t* key = <const uint64_t*>inputs[1].data
+        cdef const uint64_t* counter = <const uint64_t*>inputs[2].data
+        cdef int64_t shape[MAX_RANK]
+        cdef int axis
+        if not is_index(sizes) or sizes.rank != 1 or sizes.size > MAX_RANK:
+            return DECLINED
+        if inputs[1].rank != 1 or inputs[1].size != 1 or inputs[2].rank != 1 or inputs[2].size != 2:
+            return DECLINED
+        if inputs[3].rank != 0 or integer_at(inputs[3], 0) not in (PHILOX, AUTOMATIC):
+            return DECLINED
+        for axis in range(sizes.size):
+            shape[axis] = integer_at(sizes, axis)
+        allocate(call, outputs, self.dtype, sizes.size, shape)
+
+        cdef Draw draw
+        draw.stream.key, draw.stream.low, draw.stream.high = key[0], counter[0], counter[1]
+        draw.distribution = self.distribution
+        draw.is_double = self.dtype == FLOAT64
+        draw.samples = outputs.data
+        # The last group may spill into the buffer's padding.
+        cdef int64_t groups = (outputs.size * item_size(self.dtype) + 15) // GROUP_BYTES
+        parallel_for(call, draw_groups, &draw, groups, 8 if self.distribution == UNIFORM else 40)
+        return DONE
