@@ -1,0 +1,22 @@
+import enum
+
+from tensorlet._ext.kernel import Kernel
+
+class Reduction(enum.IntEnum):
+    SUM = 0
+    MEAN = 1
+    SQRT_N = 2
+    PRODUCT = 3
+    MAXIMUM = 4
+    MINIMUM = 5
+
+class ReduceSegments(Kernel):
+    def __init__(
+        self, reduction: Reduction, *, is_sorted: bool, has_indices: bool, has_count: bool
+    ) -> None: ...
+
+class SparseMatMul(Kernel):
+    def __init__(self, transpose: bool) -> None: ...
+
+class RaggedBincount(Kernel):
+    def __init__(self, binary: bool) -> None: ...

@@ -1,0 +1,255 @@
+"""Kernels that rearrange sparse and ragged tensors of any dtype."""
+
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernels.grouping cimport Groups, are_splits, group_by, read_column
+from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.tensor cimport (
+    BOOL, INT64, LIST, MAX_RANK, OPAQUE, RESOURCE, Call, Tensor, extent, integer_at, is_index,
+    item_size, share,
+)
+from tensorlet._ext.threads cimport charge
+
+
+cdef inline bint is_plain(const Tensor* tensor) noexcept nogil:
+    return tensor.dtype not in (OPAQUE, RESOURCE, LIST)
+
+
+cdef inline void copy_item(char* target, const char* source, int64_t size) noexcept nogil:
+    """A constant size makes each copy one instruction."""
+    if size == 4:
+        memcpy(target, source, 4)
+    elif size == 8:
+        memcpy(target, source, 8)
+    elif size == 16:
+        memcpy(target, source, 16)
+    else:
+        memcpy(target, source, size)
+
+
+cdef int allocate_filled(
+    Call* call, Tensor* tensor, const Tensor* item, int rank, const int64_t* shape
+) except -1 nogil:
+    allocate(call, tensor, item.dtype, rank, shape)
+    cdef int64_t filled = item_size(item.dtype), total = tensor.size * filled, step
+    charge(call, 0.05 * total)
+    if total:
+        copy_item(tensor.data, item.data, filled)
+    while filled < total:
+        step = min(filled, total - filled, 8192)
+        memcpy(tensor.data + filled, tensor.data, step)
+        filled += step
+    return DONE
+
+
+cdef inline bint read_shape(const Tensor* sizes, int64_t* shape) noexcept nogil:
+    cdef int axis
+    if not is_index(sizes) or sizes.rank != 1 or not 1 <= sizes.size <= MAX_RANK:
+        return False
+    for axis in range(sizes.size):
+        shape[axis] = integer_at(sizes, axis)
+    return True
+
+
+cdef inline int64_t dense_size(const int64_t* shape, int rank) noexcept nogil:
+    """-1 if a size is negative or their product overflows."""
+    cdef int64_t size = 1
+    cdef int axis
+    for axis in range(rank):
+        if shape[axis] < 0 or (shape[axis] and size > INT64_MAX // shape[axis]):
+            return -1
+        size *= shape[axis]
+    return size
+
+
+cdef inline int64_t dense_offset(
+    const Tensor* indices, int64_t entry, const int64_t* shape, int rank
+) noexcept nogil:
+    """-1 if the entry is out of bounds."""
+    cdef int64_t offset = 0, index
+    cdef int axis
+    for axis in range(rank):
+        index = integer_at(indices, entry * rank + axis)
+        if <uint64_t>index >= <uint64_t>shape[axis]:
+            return -1
+        offset = offset * shape[axis] + index
+    return offset
+
+
+cdef class ToDense(Kernel):
+    cdef bint validate
+
+    def __init__(self, bint validate):
+        self.validate = validate
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* indices = inputs[0]
+        cdef const Tensor* values = inputs[2]
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t entry, offset, previous = -1, item = item_size(values.dtype)
+        if not read_shape(inputs[1], shape) or not is_plain(values) or inputs[3].rank != 0:
+            return DECLINED
+        cdef int rank = inputs[1].size
+        if indices.rank != 2 or indices.shape[1] != rank or dense_size(shape, rank) < 0:
+            return DECLINED
+        if values.rank > 1 or (values.rank == 1 and values.size != indices.shape[0]):
+            return DECLINED
+        allocate_filled(call, outputs, inputs[3], rank, shape)
+        charge(call, 2 * indices.size)
+        for entry in range(indices.shape[0]):
+            offset = dense_offset(indices, entry, shape, rank)
+            if offset < 0 or (self.validate and offset <= previous):
+                return DECLINED
+            copy_item(outputs.data + offset * item, values.data + entry * values.rank * item, item)
+            previous = offset
+        return DONE
+
+
+cdef class Reshape(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* indices = inputs[0]
+        cdef int64_t old[MAX_RANK]
+        cdef int64_t sizes[MAX_RANK]
+        cdef int64_t shape[2]
+        if not read_shape(inputs[1], old) or not read_shape(inputs[2], sizes):
+            return DECLINED
+        cdef int old_rank = inputs[1].size, rank = inputs[2].size, axis, inferred = -1
+        if indices.rank != 2 or indices.shape[1] != old_rank:
+            return DECLINED
+        for axis in range(rank):
+            if sizes[axis] == -1 and inferred < 0:
+                inferred, sizes[axis] = axis, 1
+        cdef int64_t size = dense_size(old, old_rank), known = dense_size(sizes, rank)
+        if inferred >= 0:
+            if known <= 0:
+                return DECLINED
+            sizes[inferred] = size // known
+        if size < 0 or dense_size(sizes, rank) != size:
+            return DECLINED
+
+        allocate(call, &outputs[1], INT64, 1, inputs[2].shape)
+        memcpy(outputs[1].data, sizes, rank * sizeof(int64_t))
+        if rank == old_rank and memcmp(old, sizes, rank * sizeof(int64_t)) == 0:
+            share(outputs, indices)
+            return DONE
+        shape[0], shape[1] = indices.shape[0], rank
+        allocate(call, outputs, INT64, 2, shape)
+        charge(call, 4 * outputs.size)
+        cdef int64_t* reshaped = <int64_t*>outputs.data
+        cdef int64_t entry, offset
+        for entry in range(shape[0]):
+            offset = dense_offset(indices, entry, old, old_rank)
+            if offset < 0:
+                return DECLINED
+            for axis in range(rank - 1, 0, -1):
+                reshaped[entry * rank + axis] = offset % sizes[axis]
+                offset //= sizes[axis]
+            reshaped[entry * rank] = offset
+        return DONE
+
+
+cdef class FillEmptyRows(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* indices = inputs[0]
+        cdef const Tensor* values = inputs[1]
+        cdef int64_t dense_shape[MAX_RANK]
+        cdef int64_t shape[2]
+        cdef Groups rows
+        if not read_shape(inputs[2], dense_shape) or not is_plain(values) or inputs[3].rank != 0:
+            return DECLINED
+        cdef int64_t rank = inputs[2].size, count = values.size, item = item_size(values.dtype)
+        if values.rank != 1 or indices.rank != 2 or dense_size(dense_shape, rank) < 0:
+            return DECLINED
+        if indices.shape[0] != count or indices.shape[1] != rank:
+            return DECLINED
+        cdef const int64_t* ids = read_column(call, indices, count, rank, 0)
+        if not group_by(call, &rows, ids, count, dense_shape[0]) or not rows.is_complete:
+            return DECLINED
+
+        cdef int64_t row, place, entry, axis, filled = 0
+        allocate(call, &outputs[2], BOOL, 1, dense_shape)
+        shape[0], shape[1] = count, rank
+        for row in range(rows.count):
+            outputs[2].data[row] = rows.starts[row] == rows.starts[row + 1]
+            shape[0] += outputs[2].data[row]
+        allocate(call, &outputs[0], INT64, 2, shape)
+        allocate(call, &outputs[1], values.dtype, 1, shape)
+        allocate(call, &outputs[3], INT64, 1, &count)
+        charge(call, 2 * outputs[0].size)
+        cdef int64_t* new_indices = <int64_t*>outputs[0].data
+        for row in range(rows.count):
+            if outputs[2].data[row]:
+                memset(new_indices + filled * rank, 0, rank * sizeof(int64_t))
+                new_indices[filled * rank] = row
+                copy_item(outputs[1].data + filled * item, inputs[3].data, item)
+                filled += 1
+            for place in range(rows.starts[row], rows.starts[row + 1]):
+                entry = rows.entries[place]
+                for axis in range(rank):
+                    new_indices[filled * rank + axis] = integer_at(indices, entry * rank + axis)
+                copy_item(outputs[1].data + filled * item, values.data + entry * item, item)
+                (<int64_t*>outputs[3].data)[entry] = filled
+                filled += 1
+        return DONE
+
+
+cdef class RaggedToDense(Kernel):
+    """One ragged axis, given by row splits or else by a row count and row ids."""
+
+    cdef bint has_splits
+
+    def __init__(self, bint has_splits):
+        self.has_splits = has_splits
+
+    cdef int read_rows(self, Call* call, Tensor** inputs, Groups* rows) except -1 nogil:
+        """Sets the count and the starts; False if the partition does not fit the values."""
+        cdef const Tensor* partition = inputs[3] if self.has_splits else inputs[4]
+        cdef int64_t count = inputs[1].shape[0]
+        if not is_index(partition) or partition.rank != 1:
+            return False
+        cdef int64_t* items = read_column(call, partition, partition.size, 1, 0)
+        if self.has_splits:
+            rows.count, rows.starts = partition.size - 1, items
+            return are_splits(items, partition.size, count)
+        if inputs[3].rank != 0 or partition.size != count:
+            return False
+        return group_by(call, rows, items, count, integer_at(inputs[3], 0)) and rows.is_sorted
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* requested = inputs[0]
+        cdef const Tensor* values = inputs[1]
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t row, size, length
+        cdef int axis, rank = values.rank + 1
+        cdef Groups rows
+        if not is_plain(values) or not 2 <= rank <= MAX_RANK or inputs[2].rank != 0:
+            return DECLINED
+        if not is_index(requested) or not self.read_rows(call, inputs, &rows):
+            return DECLINED
+        shape[0], shape[1] = rows.count, 0
+        for row in range(rows.count):
+            shape[1] = max(shape[1], rows.starts[row + 1] - rows.starts[row])
+        for axis in range(2, rank):
+            shape[axis] = values.shape[axis - 1]
+        if requested.rank == 1 and requested.size == rank:
+            for axis in range(rank):
+                size = integer_at(requested, axis)
+                if size >= 0 and axis < 2:
+                    shape[axis] = size
+                elif size not in (-1, shape[axis]):
+                    return DECLINED
+        elif requested.rank != 0 or integer_at(requested, 0) != -1:
+            return DECLINED
+
+        allocate_filled(call, outputs, inputs[2], rank, shape)
+        cdef int64_t item = extent(values, 1, values.rank) * item_size(values.dtype)
+        for row in range(min(rows.count, shape[0])):
+            length = min(rows.starts[row + 1] - rows.starts[row], shape[1])
+            memcpy(
+                outputs.data + row * shape[1] * item,
+                values.data + rows.starts[row] * item,
+                length * item,
+            )
+        return DONE
