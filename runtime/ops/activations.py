@@ -53,7 +53,7 @@ def softplus(x: Array) -> Array:
 
 @_activation("Softsign(features: T) -> activations: T")
 def softsign(x: Array) -> Array:
-    return x / (np.abs(x) + 1)
+    return np.asarray(x / (np.abs(x) + 1))
 
 
 def _chain(gradients: Array, slope: Array) -> Array:
@@ -108,13 +108,13 @@ def _below_maximum(logits: Array) -> Array:
 @_activation("Softmax(logits: T) -> softmax: T")
 def softmax(logits: Array) -> Array:
     powers = np.exp(_below_maximum(logits))
-    return powers / powers.sum(-1, keepdims=True)
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
 @_activation("LogSoftmax(logits: T) -> logsoftmax: T")
 def log_softmax(logits: Array) -> Array:
     shifted = _below_maximum(logits)
-    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 
 def _channel_axis(rank: int, data_format: str) -> int:
@@ -151,12 +151,14 @@ def _bias_shape(gradient: Static, *, data_format: str) -> Shape:
 )
 def bias_gradient(gradient: Array, *, data_format: str) -> Array:
     channels = _channel_axis(gradient.ndim, data_format)
-    return gradient.sum(tuple(axis for axis in range(gradient.ndim) if axis != channels))
+    return np.asarray(
+        gradient.sum(tuple(axis for axis in range(gradient.ndim) if axis != channels))
+    )
 
 
 @op("L2Loss(t: T) -> output: T", shape=shapes.scalar, types=dtypes.FLOATS, widen=True)
 def l2_loss(x: Array) -> Array:
-    return np.square(x).sum() / 2
+    return np.asarray(np.square(x).sum() / 2)
 
 
 def _loss_shapes(logits: Shape) -> tuple[Shape, Shape]:

@@ -152,12 +152,8 @@ def _convolution(
     op(declaration, shape=rule, types=dtypes.REALS, widen=True)(windowed(spatial_rank, kernel))
 
 
-_convolution(
-    f"Conv2D(input: T, filter: T; {_CONV_2D}) -> output: T", 2, convolve, _convolved_shape
-)
-_convolution(
-    f"Conv3D(input: T, filter: T; {_CONV_3D}) -> output: T", 3, convolve, _convolved_shape
-)
+_convolution(f"Conv2D(input: T, filter: T; {_CONV_2D}) -> output: T", 2, convolve, _convolved_shape)
+_convolution(f"Conv3D(input: T, filter: T; {_CONV_3D}) -> output: T", 3, convolve, _convolved_shape)
 _convolution(
     f"DepthwiseConv2dNative(input: T, filter: T; {_PLANE}) -> output: T",
     2, depthwise, _depthwise_shape,

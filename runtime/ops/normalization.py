@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from tensorlet._ext.vector.pooling import LocalResponse
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -83,7 +84,9 @@ def batch_norm(
         unbiased = variance * (channels.population / max(channels.population - 1, 1))
         running_mean = blend("mean", running_mean, mean)
         running_variance = blend("variance", running_variance, unbiased)
-    gain = channels.spread("scale", scale) / np.sqrt(channels.spread("variance", variance) + epsilon)
+    gain = channels.spread("scale", scale) / np.sqrt(
+        channels.spread("variance", variance) + epsilon
+    )
     y = centred * gain + channels.spread("offset", offset)
     return y, running_mean, running_variance, mean, variance
 
@@ -160,6 +163,9 @@ def batch_norm_gradient(
     "LRN(input: T; depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, "
     "beta: float = 0.5) -> output: T",
     shape=shapes.same,
+    native=lambda *, depth_radius, bias, alpha, beta: LocalResponse(
+        depth_radius, bias, alpha, beta
+    ),
     types=dtypes.FLOATS,
     widen=True,
 )

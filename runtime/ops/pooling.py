@@ -1,10 +1,13 @@
 """Maximum and average pooling, and their gradients."""
 
+import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.vector.pooling import Pool
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -44,7 +47,9 @@ def average_pool(window: Window, taps: Sequence[int], images: Array) -> Array:
 
 def _positions_of_maxima(window: Window, taps: Sequence[int], images: Array) -> Array:
     """For each window and channel, the flat index in `images` of the first largest element."""
-    patches = window.patches(images, taps, -np.inf if images.dtype.kind == "f" else lowest(images.dtype))
+    patches = window.patches(
+        images, taps, -np.inf if images.dtype.kind == "f" else lowest(images.dtype)
+    )
     steps = patches.shape[: window.rank - 1]
     winners = patches.reshape(*steps, math.prod(taps), images.shape[-1]).argmax(-2)
     batch, *cells, channel = np.indices(winners.shape, sparse=True)
@@ -89,50 +94,46 @@ def _pooled_shape(window: Window, taps: Sequence[int], images: Static) -> Shape:
     return window.output_shape(images.shape, taps, channels)
 
 
-def _pools_channels(ksize: Sequence[int], data_format: str) -> bool:
-    return data_format == "NHWC" and len(ksize) == 4 and ksize[3] > 1
+def _native_pool(window: Window, taps: Sequence[int], average: bool = False) -> Pool | None:
+    axes = list(zip(taps, window.strides, window.before, window.after, strict=True))
+    return None if window.channels_first else Pool(axes, window.pads_to_same, average)
 
 
-def _max_pool_shape(
-    images: Static,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    explicit_paddings: Sequence[int],
-) -> Shape:
-    if _pools_channels(ksize, data_format):
-        *leading, channels = images.shape or (None,) * 4
-        return (*leading, channels and channels // ksize[3])
-    window = Window(2, strides, padding, explicit_paddings, data_format)
-    return _pooled_shape(window, window.spatial("ksize", ksize), images)
+_native_average = functools.partial(_native_pool, average=True)
 
 
-@op(
-    f"MaxPool(input: T; {_PADDED_PLANE}) -> output: T",
-    shape=_max_pool_shape,
-    types=dtypes.REALS,
-    widen=True,
-)
-def max_pool_2d(
-    images: Array,
-    *,
-    ksize: Sequence[int],
-    strides: Sequence[int],
-    padding: str,
-    data_format: str,
-    explicit_paddings: Sequence[int] = (),
-) -> Array:
-    if _pools_channels(ksize, data_format):
-        require(
-            images.ndim == 4 and tuple(ksize) == tuple(strides) == (1, 1, 1, ksize[3]),
-            "pooling over channels needs a stride equal to its window, and no spatial window",
-        )
-        groups = images.reshape(*images.shape[:3], images.shape[3] // ksize[3], ksize[3])
-        return np.asarray(groups.max(-1))
-    window = Window(2, strides, padding, explicit_paddings, data_format)
-    return max_pool(window, window.spatial("ksize", ksize), images)
+def _max_pool_channels(size: int, images: Array) -> Array:
+    require(images.ndim == 4, f"the input must have 4 axes, but is {images.shape}")
+    require(images.shape[3] % size == 0, f"{images.shape[3]} channels do not divide by {size}")
+    return np.asarray(images.reshape(*images.shape[:3], images.shape[3] // size, size).max(-1))
+
+
+def _pooled_channels_shape(size: int, images: Static) -> Shape:
+    *leading, channels = images.shape or (None,) * 4
+    return (*leading, channels and channels // size)
+
+
+def _either_way(over_space: AnyFunction, over_channels: AnyFunction) -> AnyFunction:
+    """MaxPool alone may pool groups of channels instead of a spatial window."""
+
+    def choose(
+        *inputs: Any,
+        ksize: Sequence[int],
+        strides: Sequence[int],
+        padding: str,
+        data_format: str,
+        explicit_paddings: Sequence[int] = (),
+    ) -> Any:
+        if data_format == "NHWC" and len(ksize) == 4 and ksize[3] > 1:
+            require(
+                tuple(ksize) == tuple(strides) == (1, 1, 1, ksize[3]),
+                "pooling over channels needs a stride equal to its window, and no spatial window",
+            )
+            return over_channels(ksize[3], *inputs)
+        window = Window(2, strides, padding, explicit_paddings, data_format)
+        return over_space(window, window.spatial("ksize", ksize), *inputs)
+
+    return choose
 
 
 def _window_from_inputs(kernel: AnyFunction) -> AnyFunction:
@@ -149,30 +150,42 @@ def _window_from_inputs(kernel: AnyFunction) -> AnyFunction:
 
 
 def _pooling(
-    declaration: str, kernel: AnyFunction, shape: AnyFunction | None = None
+    declaration: str,
+    kernel: AnyFunction,
+    shape: AnyFunction | None = None,
+    native: AnyFunction | None = None,
 ) -> None:
-    op(declaration, shape=shape, types=dtypes.REALS, widen=True)(kernel)
+    op(declaration, shape=shape, native=native, types=dtypes.REALS, widen=True)(kernel)
 
 
 _pooling(
+    f"MaxPool(input: T; {_PADDED_PLANE}) -> output: T",
+    _either_way(max_pool, _max_pool_channels),
+    _either_way(_pooled_shape, _pooled_channels_shape),
+    _either_way(_native_pool, lambda size: None),
+)
+_pooling(
     f"MaxPoolV2(input: T, {_WINDOW_INPUTS}) -> output: T",
-    _window_from_inputs(max_pool_2d),
+    _window_from_inputs(_either_way(max_pool, _max_pool_channels)),
     lambda *_: (None,) * 4,
 )
 _pooling(
     f"MaxPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, max_pool),
     windowed(3, _pooled_shape),
+    windowed(3, _native_pool),
 )
 _pooling(
     f"AvgPool(value: T; {_PLANE}) -> output: T",
     windowed(2, average_pool),
     windowed(2, _pooled_shape),
+    windowed(2, _native_average),
 )
 _pooling(
     f"AvgPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, average_pool),
     windowed(3, _pooled_shape),
+    windowed(3, _native_average),
 )
 _pooling(
     f"MaxPoolGrad(orig_input: T, orig_output: T, grad: T; {_PADDED_PLANE}) -> output: T",

@@ -132,15 +132,20 @@ def _range_of(x: Array, low: Array, high: Array, given: bool, axis: int) -> tupl
     require(-1 <= axis < x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
     others = tuple(other for other in range(x.ndim) if other != axis)
     if not given:
-        return x.min(others, None, True, np.inf), x.max(others, None, True, -np.inf)
+        least = x.min(others, keepdims=True, initial=np.inf)
+        return least, x.max(others, keepdims=True, initial=-np.inf)
     expected = () if axis == -1 else (x.shape[axis],)
     require(low.shape == high.shape == expected, f"input_min and input_max must be {expected}")
     require((low <= high).all(), "input_min must not exceed input_max")
     return np.expand_dims(low, others), np.expand_dims(high, others)
 
 
-@_round_trip(f"QuantizeAndDequantizeV2(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T")
-@_round_trip(f"QuantizeAndDequantizeV4(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T")
+@_round_trip(
+    f"QuantizeAndDequantizeV2(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T"
+)
+@_round_trip(
+    f"QuantizeAndDequantizeV4(input: T, input_min: T, input_max: T; {_ROUNDING}) -> output: T"
+)
 def quantize_and_dequantize(
     x: Array,
     low: Array,
@@ -149,9 +154,9 @@ def quantize_and_dequantize(
     num_bits: int,
     signed_input: bool,
     range_given: bool,
-    narrow_range: bool = False,
+    narrow_range: bool,
+    axis: int,
     round_mode: str = "HALF_TO_EVEN",
-    axis: int = -1,
 ) -> Array:
     require(0 < num_bits < 63 - signed_input, f"num_bits is out of range: {num_bits}")
     require(round_mode in ("HALF_TO_EVEN", "HALF_UP"), f"unknown round_mode {round_mode!r}")
@@ -174,8 +179,9 @@ def quantize_and_dequantize(
 
 
 @_round_trip(
-    "QuantizeAndDequantizeV3(input: T, input_min: T, input_max: T, num_bits: int32; signed_input: "
-    "bool = True, range_given: bool = True, narrow_range: bool = False, axis: int = -1) -> output: T"
+    "QuantizeAndDequantizeV3(input: T, input_min: T, input_max: T, num_bits: int32; "
+    "signed_input: bool = True, range_given: bool = True, narrow_range: bool = False, "
+    "axis: int = -1) -> output: T"
 )
 def quantize_and_dequantize_v3(
     x: Array,
@@ -192,22 +198,3 @@ def quantize_and_dequantize_v3(
         x, low, high, num_bits=num_bits.item(), signed_input=signed_input,
         range_given=range_given, narrow_range=narrow_range, axis=axis,
     )  # fmt: skip
-
-
-@_round_trip(
-    "QuantizeAndDequantize(input: T; signed_input: bool = True, num_bits: int = 8, "
-    "range_given: bool = False, input_min: float = 0.0, input_max: float = 0.0) -> output: T"
-)
-def quantize_and_dequantize_v1(
-    x: Array,
-    *,
-    signed_input: bool,
-    num_bits: int,
-    range_given: bool,
-    input_min: float,
-    input_max: float,
-) -> Array:
-    low, high = np.array(input_min, x.dtype), np.array(input_max, x.dtype)
-    return quantize_and_dequantize(
-        x, low, high, num_bits=num_bits, signed_input=signed_input, range_given=range_given
-    )

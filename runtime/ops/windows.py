@@ -113,7 +113,7 @@ class Window:
         reach = [(size - 1) * gap + 1 for size, gap in zip(taps, self.dilations, strict=True)]
         view = sliding_window_view(images, reach, range(1, self.rank - 1))  # type: ignore[call-overload]
         every = [slice(None, None, step) for step in (1, *self.strides, 1, *self.dilations)]
-        return np.moveaxis(view[tuple(every)], self.rank - 1, -1)
+        return np.asarray(np.moveaxis(view[tuple(every)], self.rank - 1, -1))
 
     def overlap_add(self, patches: Array, shape: Sequence[int]) -> Array:
         """The transpose of `patches`: adds each window back onto images of the given shape."""

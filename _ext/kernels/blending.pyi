@@ -1,0 +1,3 @@
+from tensorlet.core.dtypes import Array
+
+def blend(source: Array, indices: Array, weights: Array, size: int, transposed: bool) -> Array: ...

@@ -1,0 +1,223 @@
+"""Bilinear and nearest-neighbour sampling of images.
+
+Models cast these results back to integers, where the last bit shows. So the arithmetic is
+TensorFlow's, in its order, and this module is not built with fused multiply-adds.
+"""
+
+from libc.math cimport ceilf, floorf, isfinite, roundf
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.tensor cimport FLOAT32, UINT8, Call, Tensor, item_size, share
+from tensorlet._ext.threads cimport parallel_for
+
+cdef enum:
+    OUTSIDE = -1
+
+ctypedef fused pixel:
+    float
+    uint8_t
+
+cdef struct Tap:  # where one output row or column reads
+    int64_t lower  # or OUTSIDE
+    int64_t upper
+    float fraction
+
+cdef struct Sampling:
+    const Tensor* images
+    Tensor* result
+    Tap* taps  # the rows, then the columns: once for all results, or for each if they are crops
+    const int32_t* image_of_crop  # NULL unless the results are crops
+    float fill
+
+
+cdef inline Tap tap_at(float position, int64_t size) noexcept nogil:
+    cdef float floor = floorf(position)
+    return Tap(
+        min(max(<int64_t>floor, 0), size - 1),
+        min(max(<int64_t>ceilf(position), 0), size - 1),
+        position - floor,
+    )
+
+
+cdef inline float between(float start, float end, float fraction) noexcept nogil:
+    return start + (end - start) * fraction
+
+
+cdef inline void interpolate_row(
+    const Sampling* job, const pixel* image, Tap row, const Tap* columns, float* target
+) noexcept nogil:
+    cdef int64_t channels = job.images.shape[3], index, channel, left, right
+    cdef const pixel* top = image + row.lower * job.images.shape[2] * channels
+    cdef const pixel* bottom = image + row.upper * job.images.shape[2] * channels
+    cdef float across
+    for index in range(job.result.shape[2]):
+        left, right = columns[index].lower * channels, columns[index].upper * channels
+        across = columns[index].fraction
+        if row.lower == OUTSIDE or left < 0:
+            for channel in range(channels):
+                target[channel] = job.fill
+        else:
+            for channel in range(channels):
+                target[channel] = between(
+                    between(top[left + channel], top[right + channel], across),
+                    between(bottom[left + channel], bottom[right + channel], across),
+                    row.fraction,
+                )
+        target += channels
+
+
+cdef void interpolate_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Sampling* job = <const Sampling*>context
+    cdef int64_t height = job.result.shape[1], width = job.result.shape[2], index, item, offset
+    cdef const Tap* taps = job.taps
+    cdef const char* data = job.images.data
+    cdef float* target
+    for index in range(start, stop):
+        item = index // height
+        if job.image_of_crop != NULL:
+            taps, item = job.taps + item * (height + width), job.image_of_crop[item]
+        offset = item * (job.images.size // job.images.shape[0])
+        target = <float*>job.result.data + index * width * job.result.shape[3]
+        if job.images.dtype == UINT8:
+            interpolate_row(job, <const uint8_t*>data + offset, taps[index % height], taps + height,
+                            target)
+        else:
+            interpolate_row(job, <const float*>data + offset, taps[index % height], taps + height,
+                            target)
+
+
+cdef inline void copy_pixels(
+    const char* source, const Tap* columns, int64_t count, int64_t pixel_bytes, char* target
+) noexcept nogil:
+    cdef int64_t index
+    for index in range(count):
+        memcpy(target + index * pixel_bytes, source + columns[index].lower * pixel_bytes,
+               pixel_bytes)
+
+
+cdef void copy_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Sampling* job = <const Sampling*>context
+    cdef int64_t height = job.result.shape[1], width = job.result.shape[2], index, row
+    cdef int64_t pixel_bytes = job.result.shape[3] * item_size(job.result.dtype)
+    cdef const Tap* columns = job.taps + height
+    cdef const char* source
+    cdef char* target
+    for index in range(start, stop):
+        row = index // height * job.images.shape[1] + job.taps[index % height].lower
+        source = job.images.data + row * job.images.shape[2] * pixel_bytes
+        target = job.result.data + index * width * pixel_bytes
+        # A constant size turns each copy of an RGB pixel into plain moves.
+        if pixel_bytes == 3:
+            copy_pixels(source, columns, width, 3, target)
+        elif pixel_bytes == 12:
+            copy_pixels(source, columns, width, 12, target)
+        else:
+            copy_pixels(source, columns, width, pixel_bytes, target)
+
+
+cdef inline bint can_sample(const Tensor* images, const Tensor* size) noexcept nogil:
+    cdef const int32_t* lengths = <const int32_t*>size.data
+    return (images.rank == 4 and images.size > 0 and size.rank == 1 and size.size == 2
+            and lengths[0] > 0 and lengths[1] > 0)
+
+
+cdef inline int allocate_result(
+    Call* call, Tensor* result, int dtype, int64_t count, const Tensor* size, int64_t channels
+) except -1 nogil:
+    cdef const int32_t* lengths = <const int32_t*>size.data
+    cdef int64_t[4] shape = [count, lengths[0], lengths[1], channels]
+    return allocate(call, result, dtype, 4, shape)
+
+
+cdef inline double row_cost(const Tensor* result) noexcept nogil:
+    return result.shape[2] * (2 + 0.3 * result.shape[3])
+
+
+cdef class Resize(Kernel):
+    cdef bint nearest, align_corners, half_pixel_centers
+
+    def __init__(self, bint nearest, bint align_corners, bint half_pixel_centers):
+        self.nearest = nearest
+        self.align_corners, self.half_pixel_centers = align_corners, half_pixel_centers
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* images = inputs[0]
+        cdef Tensor* result = &outputs[0]
+        cdef int dtype = images.dtype if self.nearest else FLOAT32
+        if (images.dtype not in (FLOAT32, UINT8) or not can_sample(images, inputs[1])
+                or (self.align_corners and self.half_pixel_centers)):
+            return DECLINED
+        cdef int64_t height = (<const int32_t*>inputs[1].data)[0]
+        cdef int64_t width = (<const int32_t*>inputs[1].data)[1]
+        if dtype == images.dtype and height == images.shape[1] and width == images.shape[2]:
+            share(result, images)
+            return DONE
+        allocate_result(call, result, dtype, images.shape[0], inputs[1], images.shape[3])
+        cdef Tap* taps = <Tap*>scratch(call, height + width, sizeof(Tap))
+        self.stretch(taps, images.shape[1], height)
+        self.stretch(taps + height, images.shape[2], width)
+        cdef Sampling job = Sampling(images, result, taps, NULL, 0)
+        parallel_for(call, copy_rows if self.nearest else interpolate_rows, &job,
+                     images.shape[0] * height, row_cost(result))
+        return DONE
+
+    cdef void stretch(self, Tap* taps, int64_t source, int64_t target) noexcept nogil:
+        cdef int64_t corners = self.align_corners and target > 1, index
+        cdef float scale = <float>(source - corners) / <float>(target - corners)
+        cdef float centre = 0.5 if self.half_pixel_centers else 0, position
+        for index in range(target):
+            position = (<float>index + centre) * scale
+            if not self.nearest:
+                position -= centre
+            elif self.align_corners:
+                position = roundf(position)
+            taps[index] = tap_at(position, source)
+
+
+cdef class Crop(Kernel):
+    cdef bint nearest
+    cdef float fill
+
+    def __init__(self, bint nearest, float fill):
+        self.nearest, self.fill = nearest, fill
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* images = inputs[0]
+        cdef const float* boxes = <const float*>inputs[1].data
+        cdef const int32_t* which = <const int32_t*>inputs[2].data
+        cdef int64_t count = inputs[2].size, index
+        if (images.dtype not in (FLOAT32, UINT8) or not can_sample(images, inputs[3])
+                or inputs[2].rank != 1 or inputs[1].rank != 2 or inputs[1].shape[0] != count
+                or inputs[1].shape[1] != 4):
+            return DECLINED
+        for index in range(4 * count):
+            if not (isfinite(boxes[index]) and 0 <= which[index // 4] < images.shape[0]):
+                return DECLINED
+        cdef Tensor* result = &outputs[0]
+        allocate_result(call, result, FLOAT32, count, inputs[3], images.shape[3])
+        cdef int64_t height = result.shape[1], width = result.shape[2]
+        cdef Tap* taps = <Tap*>scratch(call, count * (height + width), sizeof(Tap))
+        cdef Sampling job = Sampling(images, result, taps, which, self.fill)
+        for _ in range(count):
+            self.span(taps, boxes[0], boxes[2], images.shape[1], height)
+            self.span(taps + height, boxes[1], boxes[3], images.shape[2], width)
+            taps += height + width
+            boxes += 4
+        parallel_for(call, interpolate_rows, &job, count * height, row_cost(result))
+        return DONE
+
+    cdef void span(
+        self, Tap* taps, float start, float end, int64_t size, int64_t count
+    ) noexcept nogil:
+        cdef float last = size - 1, position
+        cdef float step = (end - start) * last / (count - 1)
+        cdef int64_t index
+        for index in range(count):
+            position = start * last + index * step if count > 1 else 0.5 * (start + end) * last
+            if 0 <= position <= last:
+                taps[index] = tap_at(roundf(position) if self.nearest else position, size)
+            else:
+                taps[index] = Tap(OUTSIDE, OUTSIDE, 0)

@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+
+from tensorlet._ext.kernel import Kernel
+
+class Pool(Kernel):
+    def __init__(self, axes: Sequence[tuple[int, ...]], same: bool, average: bool) -> None: ...
+
+class LocalResponse(Kernel):
+    def __init__(self, radius: int, bias: float, alpha: float, beta: float) -> None: ...

@@ -1,0 +1,236 @@
+"""Float32 kernels that reduce a sliding window: pooling, and local response normalisation."""
+
+from libc.float cimport FLT_MAX
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
+from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.lanes cimport (LANES, larger, load, load_up_to, root, splat, store,
+                                          store_up_to, vec)
+
+cdef struct Axis:
+    int64_t taps
+    int64_t stride
+    int64_t before  # padding
+    int64_t after
+    int64_t size  # of the input
+    int64_t steps  # the size of the output
+    int64_t pitch  # floats from one input position to the next
+
+cdef struct Span:  # the input positions that a window covers
+    int64_t first
+    int64_t count
+
+cdef struct Pooling:
+    const float* source
+    float* target
+    int64_t channels
+    bint average
+    Axis depth
+    Axis height
+    Axis width
+
+
+cdef inline int64_t vectors_in(int64_t floats) noexcept nogil:
+    return (floats + LANES - 1) // LANES
+
+
+cdef inline Span covered(const Axis* axis, int64_t step) noexcept nogil:
+    cdef int64_t start = step * axis.stride - axis.before
+    cdef int64_t first = max(start, 0)
+    return Span(first, min(start + axis.taps, axis.size) - first)
+
+
+cdef inline void pool_run(
+    const Pooling* job, const float* source, float* target, int64_t windows,
+    int64_t planes, int64_t rows, int64_t columns, bint average,
+) noexcept nogil:
+    """Reduces equal windows that follow each other along the width."""
+    cdef int64_t channels = job.channels, advance = job.width.stride * channels
+    cdef int64_t plane_pitch = job.depth.pitch, row_pitch = job.height.pitch
+    cdef int64_t window, vector, channel, plane, row, column
+    cdef const float* corner
+    cdef vec result, value
+    for vector in range(vectors_in(channels)):
+        channel = vector * LANES
+        for window in range(windows):
+            corner = source + window * advance + channel
+            result = splat(0 if average else -FLT_MAX)
+            for plane in range(planes):
+                for row in range(rows):
+                    for column in range(columns):
+                        value = load_up_to(
+                            corner + plane * plane_pitch + row * row_pitch + column * channels,
+                            channels - channel,
+                        )
+                        result = result + value if average else larger(value, result)
+            if average:
+                result = result / splat(planes * rows * columns)
+            store_up_to(target + window * channels + channel, result, channels - channel)
+
+
+cdef inline void pool_row(
+    const Pooling* job, const float* source, float* target, int64_t planes, int64_t rows,
+    bint average,
+) noexcept nogil:
+    cdef int64_t step = 0, windows
+    cdef const float* corner
+    cdef Span columns
+    while step < job.width.steps:
+        columns = covered(&job.width, step)
+        corner = source + columns.first * job.channels
+        windows = 1
+        if columns.count == job.width.taps:
+            windows += (job.width.size - columns.first - columns.count) // job.width.stride
+            windows = min(windows, job.width.steps - step)
+        # Constant sizes unroll the common windows.
+        if planes == 1 and rows == 2 and columns.count == 2:
+            pool_run(job, corner, target, windows, 1, 2, 2, average)
+        elif planes == 1 and rows == 3 and columns.count == 3:
+            pool_run(job, corner, target, windows, 1, 3, 3, average)
+        else:
+            pool_run(job, corner, target, windows, planes, rows, columns.count, average)
+        step += windows
+        target += windows * job.channels
+
+
+cdef void pool_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Pooling* job = <const Pooling*>context
+    cdef int64_t index, slab, first_plane
+    cdef Span planes, rows
+    cdef const float* source
+    cdef float* target
+    for index in range(start, stop):
+        slab = index // job.height.steps
+        planes = covered(&job.depth, slab % job.depth.steps)
+        rows = covered(&job.height, index % job.height.steps)
+        first_plane = slab // job.depth.steps * job.depth.size + planes.first
+        source = job.source + first_plane * job.depth.pitch + rows.first * job.height.pitch
+        target = job.target + index * job.width.steps * job.channels
+        if job.average:
+            pool_row(job, source, target, planes.count, rows.count, True)
+        else:
+            pool_row(job, source, target, planes.count, rows.count, False)
+
+
+cdef inline bint place(Axis* axis, int64_t size, int64_t pitch, bint same) noexcept nogil:
+    """Completes an axis for an input. False unless every window covers some of it."""
+    axis.size, axis.pitch = size, pitch
+    if same:
+        axis.steps = (size - 1) // axis.stride + 1
+        axis.before = max((axis.steps - 1) * axis.stride + axis.taps - size, 0) // 2
+        return True
+    axis.steps = (axis.before + size + axis.after - axis.taps) // axis.stride + 1
+    return max(axis.before, axis.after) < axis.taps <= axis.before + size + axis.after
+
+
+cdef Axis read_axis(tuple settings):
+    cdef int taps, stride, before, after
+    taps, stride, before, after = settings
+    return Axis(taps, stride, before, after, 0, 0, 0)
+
+
+cdef class Pool(Kernel):
+    """Pools over two or three axes, channels last. `axes` has (taps, stride, before, after)."""
+
+    cdef Pooling settings
+    cdef int rank
+    cdef bint same
+
+    def __init__(self, axes, bint same, bint average):
+        self.rank, self.same, self.settings.average = len(axes) + 2, same, average
+        depth, height, width = axes if len(axes) == 3 else [(1, 1, 0, 0), *axes]
+        self.settings.depth = read_axis(depth)
+        self.settings.height = read_axis(height)
+        self.settings.width = read_axis(width)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        if x.dtype != FLOAT32 or x.rank != self.rank or x.size == 0:
+            return DECLINED
+        cdef Pooling job = self.settings
+        cdef const int64_t* sizes = &x.shape[x.rank - 4]  # depth, height, width, channels
+        job.channels = sizes[3]
+        if not (
+            place(&job.width, sizes[2], sizes[3], self.same)
+            and place(&job.height, sizes[1], sizes[2] * sizes[3], self.same)
+            and place(&job.depth, sizes[0] if x.rank == 5 else 1,
+                      sizes[1] * sizes[2] * sizes[3], self.same)
+        ):
+            return DECLINED
+        cdef int64_t[5] shape = [
+            x.shape[0], job.depth.steps, job.height.steps, job.width.steps, job.channels
+        ]
+        shape[5 - x.rank] = x.shape[0]
+        allocate(call, &outputs[0], FLOAT32, x.rank, &shape[5 - x.rank])
+        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        cdef double taps = <double>job.depth.taps * job.height.taps * job.width.taps
+        cdef int64_t vectors = job.width.steps * vectors_in(job.channels)
+        parallel_for(call, pool_rows, &job, x.shape[0] * job.depth.steps * job.height.steps,
+                     0.7 * taps * vectors)
+        return DONE
+
+
+cdef struct Response:
+    const float* source
+    float* target
+    float* squares  # a row for each worker, with `radius` zeros on either side
+    int64_t row_length
+    int64_t channels
+    int64_t radius
+    float bias
+    float alpha
+    float beta
+
+
+cdef void normalize_pixels(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Response* job = <const Response*>context
+    cdef float* squares = job.squares + worker * job.row_length
+    cdef int64_t channels = job.channels, pixel, vector, channel, offset
+    cdef const float* source
+    cdef vec value, total
+    memset(squares, 0, job.row_length * sizeof(float))
+    for pixel in range(start, stop):
+        source = job.source + pixel * channels
+        for vector in range(vectors_in(channels)):
+            channel = vector * LANES
+            value = load_up_to(source + channel, channels - channel)
+            store(squares + job.radius + channel, value * value)
+        for vector in range(vectors_in(channels)):
+            channel = vector * LANES
+            total = splat(0)
+            for offset in range(2 * job.radius + 1):
+                total += load(squares + channel + offset)
+            total = root(splat(job.bias) + splat(job.alpha) * total)
+            if job.beta == 0.75:
+                total *= root(total)
+            value = load_up_to(source + channel, channels - channel) / total
+            store_up_to(job.target + pixel * channels + channel, value, channels - channel)
+
+
+cdef class LocalResponse(Kernel):
+    """Takes the two usual exponents, which square roots can form."""
+
+    cdef Response settings
+
+    def __init__(self, int64_t radius, float bias, float alpha, float beta):
+        self.settings = Response(NULL, NULL, NULL, 0, 0, radius, bias, alpha, beta)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        cdef Response job = self.settings
+        if (x.dtype != FLOAT32 or x.rank != 4 or x.size == 0 or job.radius < 0
+                or job.beta not in (0.5, 0.75)):
+            return DECLINED
+        allocate(call, &outputs[0], FLOAT32, 4, x.shape)
+        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        job.channels = x.shape[3]
+        job.radius = min(job.radius, job.channels)
+        job.row_length = job.channels + 2 * job.radius + 2 * LANES
+        job.squares = <float*>scratch(call, call.threads * job.row_length, sizeof(float))
+        parallel_for(call, normalize_pixels, &job, x.size // job.channels,
+                     (job.radius + 8.0) * vectors_in(job.channels))
+        return DONE

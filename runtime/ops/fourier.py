@@ -1,0 +1,72 @@
+"""Discrete Fourier transforms over the last one, two or three axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.dtypes import Array, Shape
+from tensorlet.core.errors import require
+from tensorlet.ops import shapes
+from tensorlet.ops.registry import Static, op
+
+_COMPLEX = "Tcomplex) -> output: Tcomplex"
+_FROM_REAL = "Treal, fft_length: int32; Tcomplex: type = complex64) -> output: Tcomplex"
+_TO_REAL = "Tcomplex, fft_length: int32; Treal: type = float32) -> output: Treal"
+
+
+def _axes(shape: tuple[Any, ...], rank: int) -> range:
+    require(len(shape) >= rank, f"the input must have at least {rank} axes, but is {shape}")
+    return range(-rank, 0)
+
+
+def _complex_transform(declaration: str, rank: int, transform: Callable[..., Array]) -> None:
+    @op(declaration, shape=shapes.same)
+    def kernel(x: Array) -> Array:
+        axes = _axes(x.shape, rank)
+        return transform(x, axes=axes) if x.size else x
+
+
+def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
+    def extents(fft_length: Array) -> tuple[list[int], list[int]]:
+        """The transformed axes' sizes in the input and in the output."""
+        require(
+            fft_length.shape == (rank,) and fft_length.min() >= 0,
+            f"fft_length must be {rank} sizes, got {fft_length.tolist()}",
+        )
+        *outer, last = signal = fft_length.tolist()
+        spectrum = [*outer, last // 2 + 1 if last or inverse else 0]
+        return (spectrum, signal) if inverse else (signal, spectrum)
+
+    def rule(x: Static, fft_length: Static) -> Shape:
+        if x.shape is None:
+            return None
+        _axes(x.shape, rank)
+        sizes = [None] * rank if fft_length.value is None else extents(fft_length.value)[1]
+        return (*x.shape[:-rank], *sizes)
+
+    @op(declaration, shape=rule)
+    def kernel(x: Array, fft_length: Array) -> Array:
+        axes, (needed, produced) = _axes(x.shape, rank), extents(fft_length)
+        require(
+            all(x.shape[axis] == 0 or x.shape[axis] >= needed[axis] for axis in axes),
+            f"an input of shape {x.shape} is too short for fft_length {fft_length.tolist()}",
+        )
+        if not x.size or 0 in produced:
+            return np.zeros((*x.shape[:-rank], *produced))
+        transform = np.fft.irfftn if inverse else np.fft.rfftn
+        return transform(x, fft_length.tolist(), axes)
+
+
+_complex_transform(f"FFT(input: {_COMPLEX}", 1, np.fft.fftn)
+_complex_transform(f"FFT2D(input: {_COMPLEX}", 2, np.fft.fftn)
+_complex_transform(f"FFT3D(input: {_COMPLEX}", 3, np.fft.fftn)
+_complex_transform(f"IFFT(input: {_COMPLEX}", 1, np.fft.ifftn)
+_complex_transform(f"IFFT2D(input: {_COMPLEX}", 2, np.fft.ifftn)
+_complex_transform(f"IFFT3D(input: {_COMPLEX}", 3, np.fft.ifftn)
+_real_transform(f"RFFT(input: {_FROM_REAL}", 1, inverse=False)
+_real_transform(f"RFFT2D(input: {_FROM_REAL}", 2, inverse=False)
+_real_transform(f"RFFT3D(input: {_FROM_REAL}", 3, inverse=False)
+_real_transform(f"IRFFT(input: {_TO_REAL}", 1, inverse=True)
+_real_transform(f"IRFFT2D(input: {_TO_REAL}", 2, inverse=True)
+_real_transform(f"IRFFT3D(input: {_TO_REAL}", 3, inverse=True)

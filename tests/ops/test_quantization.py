@@ -1,0 +1,37 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import check_op, random_array, seeds, shapes
+
+levels = st.fixed_dictionaries({"num_bits": st.integers(2, 16), "narrow_range": st.booleans()})
+
+
+@given(seeds, shapes(1, 3), levels)
+def test_fake_quantization(seed, shape, attrs):
+    rng = np.random.default_rng(seed)
+    x, gradients = random_array(rng, (2, *shape))
+    low = rng.uniform(-2, 0.5, shape[-1] + 1).astype(np.float32)
+    high = low + rng.uniform(0.1, 3, len(low)).astype(np.float32)
+    low[1:2] = high[1:2] = 0
+    ranges = {
+        "Args": {"min": float(low[0]), "max": float(high[0])},
+        "Vars": {"min": low[0], "max": high[0]},
+        "VarsPerChannel": {"min": low[1:], "max": high[1:]},
+    }
+    for kind, ends in ranges.items():
+        name = f"FakeQuantWithMinMax{kind}"
+        check_op(name, 0, inputs=x, **ends, **attrs)
+        check_op(f"{name}Gradient", gradients=gradients, inputs=x, **ends, **attrs)
+
+
+@given(seeds, levels, st.booleans(), st.booleans(), st.integers(-1, 2))
+def test_quantize_and_dequantize(seed, attrs, signed, range_given, axis):
+    rng = np.random.default_rng(seed)
+    x = random_array(rng, (4, 4, 4), rng.choice(["float32", "float64"]))
+    low, high = rng.uniform(0.1, 2, (2,) if axis == -1 else (2, 4)).astype(x.dtype)
+    common = {"input": x, "signed_input": signed, "range_given": range_given}
+    ends = {"input_min": -low, "input_max": high, "axis": axis}
+    check_op("QuantizeAndDequantizeV3", 0, **common, **ends, **attrs)
+    if axis == -1 or not range_given:  # TensorFlow refuses the rest, against its documentation
+        check_op("QuantizeAndDequantizeV2", 0, round_mode="HALF_UP", **common, **ends, **attrs)
+        check_op("QuantizeAndDequantizeV4", 0, **common, **ends, **attrs)
