@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from tensorlet._ext.kernels import tridiagonal
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import UnimplementedError, require
@@ -197,26 +198,11 @@ def solve_tridiagonal(
     )
     if not rhs.size:
         return rhs
-    # An equation is its three coefficients, starting at the column being eliminated, then its rhs.
-    bands = diagonals.swapaxes(-1, -2)[..., ::-1]
-    equations = np.moveaxis(np.concatenate([bands, rhs], axis=-1), -2, 0)
-    equations[-1, ..., 2] = 0
-    for row, equation in enumerate(equations):
-        equation[..., :2] = equation[..., 1:3]
-        equation[..., 2] = 0
-        if row + 1 < len(equations):
-            below = equations[row + 1]
-            swap = partial_pivoting & (abs(below[..., :1]) > abs(equation[..., :1]))
-            equation[:], below[:] = np.where(swap, below, equation), np.where(swap, equation, below)
-            below -= below[..., :1] / equation[..., :1] * equation
-
-    solution = np.zeros((len(equations) + 2, *equations.shape[1:-1], rhs.shape[-1]), rhs.dtype)
-    for row in reversed(range(len(equations))):
-        equation = equations[row]
-        known = equation[..., 1:2] * solution[row + 1] + equation[..., 2:3] * solution[row + 2]
-        solution[row] = (equation[..., 3:] - known) / equation[..., :1]
-    regular = equations[..., :1].all(axis=0)
-    return np.moveaxis(np.where(regular, solution[:-2], np.nan), 0, -2)
+    systems = np.empty((*rhs.shape[:-1], 3 + rhs.shape[-1]), np.promote_types(rhs.dtype, float))
+    systems[..., :3] = diagonals.swapaxes(-1, -2)[..., ::-1]
+    systems[..., 3:] = rhs
+    tridiagonal.solve(systems.reshape(-1, *systems.shape[-2:]), partial_pivoting)
+    return systems[..., 3:]
 
 
 @op("Cross(a: T, b: T) -> product: T", shape=shapes.same, types=dtypes.REALS, widen=True)

@@ -15,12 +15,16 @@ from tensorlet._ext.cell import Cell
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
+from tensorlet.ops.operands import check_indices
 from tensorlet.ops.registry import Effect, op
 from tensorlet.ops.signature import parse
 from tensorlet.ops.variables import as_cell
 
 Values: TypeAlias = tuple[Array, ...]
 Rule: TypeAlias = Callable[..., Values]
+
+_BLOCK = 1 << 14
+"""Elements updated at a time, few enough for a rule's temporaries to stay in cache."""
 
 
 class _Step:
@@ -47,12 +51,13 @@ class _Step:
                 locks.enter_context(cell.lock)
             values = [cell.read() for cell in cells]
             _check_shapes(values, gradient, indices)
+            updated = [value.copy() for value in values]
             if indices is None:
-                updated = update(values, gradient)
+                _update_all(update, updated, gradient)
             else:
-                updated = _update_rows(update, values, gradient, indices)
+                _update_rows(update, updated, gradient, indices)
             for cell, value in zip(cells, updated, strict=True):
-                cell.store(np.asarray(value, cell.dtype))
+                cell.store(value)
         return cells[0]
 
 
@@ -61,21 +66,29 @@ def _check_shapes(values: Sequence[Array], gradient: Array, indices: Array | Non
     require(all(slot.shape == shape for slot in values), f"every slot must have shape {shape}")
     if indices is not None:
         require(shape and indices.ndim == 1, "a sparse step needs rows, and a vector of indices")
-        require(
-            np.all((indices >= 0) & (indices < shape[0])), f"indices must be in [0, {shape[0]})"
-        )
+        check_indices(indices, shape[0])
         shape = indices.shape + shape[1:]
     require(gradient.shape == shape, f"the gradient has shape {gradient.shape}, not {shape}")
 
 
-def _update_rows(update: Rule, values: Sequence[Array], gradient: Array, indices: Array) -> Values:
-    drafts = tuple(value.copy() for value in values)
+def _update_part(
+    update: Rule, drafts: Sequence[Array], part: slice | Array, gradient: Array
+) -> None:
+    updated = update([draft[part] for draft in drafts], gradient)
+    for draft, new_part in zip(drafts, updated, strict=True):
+        draft[part] = new_part
+
+
+def _update_all(update: Rule, drafts: Sequence[Array], gradient: Array) -> None:
+    flat_drafts, flat_gradient = [draft.ravel() for draft in drafts], gradient.ravel()
+    for start in range(0, gradient.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        _update_part(update, flat_drafts, block, flat_gradient[block])
+
+
+def _update_rows(update: Rule, drafts: Sequence[Array], gradient: Array, indices: Array) -> None:
     for positions in _rounds_without_repeats(indices):
-        rows = indices[positions]
-        updated = update([draft[rows] for draft in drafts], gradient[positions])
-        for draft, new_rows in zip(drafts, updated, strict=True):
-            draft[rows] = new_rows
-    return drafts
+        _update_part(update, drafts, indices[positions], gradient[positions])
 
 
 def _rounds_without_repeats(indices: Array) -> Iterator[Array]:

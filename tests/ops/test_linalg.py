@@ -35,7 +35,9 @@ def test_square_matrices(seed, batch, size, dtype, adjoint):
 
 def test_singular_matrices():
     matrix = np.array([[[1, 2], [2, 4]], [[2, 0], [0, 2]], [[1, 0], [1, 0]]], np.float32)
-    for name in "Cholesky", "MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant", "Lu":
+    # TensorFlow leaves the upper triangle of a failed factor uninitialised.
+    assert_same(call_op("Cholesky", {"input": matrix}), np.tril(tf.raw_ops.Cholesky(input=matrix)))
+    for name in "MatrixInverse", "MatrixDeterminant", "LogMatrixDeterminant", "Lu":
         check_op(name, input=matrix)
     check_op("MatrixSolve", matrix=matrix, rhs=matrix)
     check_op("MatrixTriangularSolve", matrix=matrix, rhs=matrix + 1)

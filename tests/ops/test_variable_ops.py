@@ -194,3 +194,9 @@ def test_optimizers(name, seed, shape, dtype):
     expected = check_variable_op(name, variables, **arguments)
     if (twin := name.removeprefix("Resource")) in OPTIMIZERS:
         check_reference_twin(twin, variables, expected, **arguments)
+
+
+def test_a_step_on_a_large_variable():
+    var, accum, grad = random_array(np.random.default_rng(0), (3, 201, 199))
+    variables = {"var": var, "accum": accum}
+    check_variable_op("ResourceApplyMomentum", variables, lr=0.1, grad=grad, momentum=0.9)

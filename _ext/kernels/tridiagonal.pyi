@@ -1,0 +1,3 @@
+from tensorlet.core.dtypes import Array
+
+def solve(systems: Array, pivot: bool) -> None: ...
