@@ -1,1 +1,78 @@
-"""TensorFlow's function runtime without TensorFlow."""
+"""TensorFlow's function runtime without TensorFlow.
+
+Each public name is imported when it is first used, so that a program pays only for what it needs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorlet import nn, protos, raw_ops
+    from tensorlet.core import errors
+    from tensorlet.core.composites import RaggedTensor, SparseTensor
+    from tensorlet.core.specs import TensorSpec
+    from tensorlet.functions import trace_type
+    from tensorlet.functions.binding import constant
+    from tensorlet.functions.control_flow import cond, while_loop
+    from tensorlet.functions.graph import Graph
+    from tensorlet.functions.subgraph import graph_to_function_def
+    from tensorlet.functions.tensor import Operation, Tensor
+    from tensorlet.functions.traced import function
+    from tensorlet.functions.variable import Variable
+    from tensorlet.graph.equality import graph_defs_equal
+
+# Where each name lives: `module` or `module:attribute`.
+_HOMES = {
+    "Graph": "functions.graph:Graph",
+    "Operation": "functions.tensor:Operation",
+    "RaggedTensor": "core.composites:RaggedTensor",
+    "SparseTensor": "core.composites:SparseTensor",
+    "Tensor": "functions.tensor:Tensor",
+    "TensorSpec": "core.specs:TensorSpec",
+    "Variable": "functions.variable:Variable",
+    "cond": "functions.control_flow:cond",
+    "constant": "functions.binding:constant",
+    "errors": "core.errors",
+    "function": "functions.traced:function",
+    "graph_defs_equal": "graph.equality:graph_defs_equal",
+    "graph_to_function_def": "functions.subgraph:graph_to_function_def",
+    "nn": "nn",
+    "protos": "protos",
+    "raw_ops": "raw_ops",
+    "trace_type": "functions.trace_type",
+    "while_loop": "functions.control_flow:while_loop",
+}
+
+__all__ = [
+    "Graph",
+    "Operation",
+    "RaggedTensor",
+    "SparseTensor",
+    "Tensor",
+    "TensorSpec",
+    "Variable",
+    "cond",
+    "constant",
+    "errors",
+    "function",
+    "graph_defs_equal",
+    "graph_to_function_def",
+    "nn",
+    "protos",
+    "raw_ops",
+    "trace_type",
+    "while_loop",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tensorlet' has no attribute {name!r}")
+    module_name, _, attribute = _HOMES[name].partition(":")
+    module = importlib.import_module(f"tensorlet.{module_name}")
+    globals()[name] = getattr(module, attribute) if attribute else module
+    return globals()[name]

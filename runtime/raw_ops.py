@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet.functions.binding import apply_op
-from tensorlet.functions.graph import find_op
 from tensorlet.ops import registry
 
 
@@ -18,7 +17,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Callable[..., Any]:
     if name not in registry.families():
         raise AttributeError(f"tl.raw_ops has no op named {name!r}")
-    op = find_op(name)
+    op = registry.get(name)
     fields = [output.name for output in op.signature.outputs]
     outputs = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
 

@@ -86,8 +86,8 @@ class ArrayLike(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return np.copy(np.ravel(self))
+    def flatten(self, order: str = "C") -> Any:
+        return np.copy(self.ravel(order=order))
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)

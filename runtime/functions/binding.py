@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,22 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.engine import eager
 from tensorlet.functions.array_like import ArrayLike
-from tensorlet.functions.graph import Graph, current_graph, find_op
-from tensorlet.functions.tensor import Tensor
+from tensorlet.functions.graph import Graph, current_graph
+from tensorlet.functions.tensor import Number, Tensor
+from tensorlet.ops import registry
 from tensorlet.ops.arguments import bind, package_results
 from tensorlet.ops.registry import Op
 
 
+class _Untyped(NamedTuple):
+    """Hides a Number's dtype from `bind`, which then treats it as it does a Python number."""
+
+    number: Number
+
+
 def apply(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
     """Applies the op of this name to inputs in their declared order."""
-    op = find_op(op_name)
+    op = registry.get(op_name)
     names = [argument.name for argument in op.signature.inputs]
     return apply_op(op, dict(zip(names, inputs, strict=True)) | attrs)
 
@@ -31,6 +38,10 @@ def apply_op(op: Op, keywords: Mapping[str, Any]) -> Any:
     if graph is None:
         inputs, attrs = bind(op, keywords, _eager_operand)
         return package_results(op, attrs, eager.execute(op, inputs, attrs))
+    keywords = {
+        name: _Untyped(value) if isinstance(value, Number) else value
+        for name, value in keywords.items()
+    }
     try:
         inputs, attrs = bind(op, keywords, functools.partial(_traced_operand, graph))
     except InvalidArgumentError as error:
@@ -49,6 +60,14 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
         array = np.full(shape, array.reshape(())) if array.size == 1 else array.reshape(shape)
     graph = current_graph()
     return array if graph is None else graph.tensor(graph.constant(array, name))
+
+
+def convert_tensor(tensor: Tensor, dtype: DType | None) -> Tensor:
+    """Converts a tensor as `to_array` does the value that it stands for, or raises TypeError."""
+    example = np.zeros((), tensor.dtype)
+    dtype = to_array(example.item() if isinstance(tensor, Number) else example, dtype).dtype
+    converted: Tensor = tensor.astype(dtype)
+    return converted
 
 
 def _graph_of(values: Iterable[Any]) -> Graph | None:
@@ -75,9 +94,13 @@ def _eager_operand(value: Any, dtype: DType | None) -> tuple[Any, DType]:
 def _traced_operand(graph: Graph, value: Any, dtype: DType | None) -> tuple[Tensor, DType]:
     if _is_resource(dtype):
         tensor = graph.resource(value)
+    elif isinstance(value, _Untyped | Number):
+        number = value.number if isinstance(value, _Untyped) else value
+        with graph.as_default():
+            tensor = graph.operand(convert_tensor(number, dtype))
     elif isinstance(value, ArrayLike) or hasattr(value, "asset_path"):
         tensor = graph.result(value)
-    elif isinstance(value, list | tuple) and _holds_tensors(value):
+    elif isinstance(value, list | tuple) and holds_tensors(value):
         with graph.as_default():
             tensor = apply("Pack", value, T=dtype)
     else:
@@ -85,8 +108,8 @@ def _traced_operand(graph: Graph, value: Any, dtype: DType | None) -> tuple[Tens
     return tensor, tensor.dtype
 
 
-def _holds_tensors(items: Iterable[Any]) -> bool:
+def holds_tensors(items: Iterable[Any]) -> bool:
     return any(
-        _holds_tensors(item) if isinstance(item, list | tuple) else isinstance(item, ArrayLike)
+        holds_tensors(item) if isinstance(item, list | tuple) else isinstance(item, ArrayLike)
         for item in items
     )

@@ -15,7 +15,7 @@ from tensorlet._ext.cell import Cell
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, DType, Shape
-from tensorlet.core.errors import InvalidArgumentError, UnsupportedOpError
+from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.functions.tensor import Operation, Tensor
 from tensorlet.graph import form
 from tensorlet.graph.effects import ProgramOrder, callees, effect_of
@@ -44,13 +44,6 @@ def current_graph() -> "Graph | None":
     return _thread.graph
 
 
-def find_op(name: str) -> Op:
-    op = registry.find(name)
-    if op is None:
-        raise UnsupportedOpError(f"op {name} is not supported")
-    return op
-
-
 class _Capture(NamedTuple):
     source: Any
     argument: Value
@@ -73,7 +66,7 @@ class Graph:
         self._effects: dict[form.Graph, Effect] = {}
         self._order = ProgramOrder()
         self._definitions: dict[str, protos.FunctionDef] = {}
-        self._const = find_op("Const")
+        self._const = registry.get("Const")
 
     def __repr__(self) -> str:
         return f"<tl.Graph {self.name!r} of {len(self._shapes)} operations>"
@@ -170,7 +163,7 @@ class Graph:
         """Appends an op with complete attributes. Shapes are inferred unless they are given."""
         op.check_types(attrs)
         if shapes is None:
-            shapes = _infer_shapes(op, inputs, attrs)
+            shapes = infer_shapes(op, inputs, attrs)
         values = [tensor.source for tensor in inputs]
         output_dtypes = op.signature.output_dtypes(attrs)
         node = self.add_node(op, values, attrs, output_dtypes, shapes, name or op.name).node
@@ -186,7 +179,7 @@ class Graph:
     ) -> list[Tensor]:
         """Appends an op that calls functions: the first named if they are pure, else the second."""
         stateless, stateful = op_names
-        op = find_op(stateless if self._effect_of_calls(attrs) is Effect.PURE else stateful)
+        op = registry.get(stateless if self._effect_of_calls(attrs) is Effect.PURE else stateful)
         attrs = op.signature.complete(attrs, [tensor.dtype for tensor in inputs])
         return self.record(op, inputs, attrs, shapes=shapes)
 
@@ -291,7 +284,7 @@ def _identical(first: Array, second: Array) -> bool:
     return same_type and first.tobytes() == second.tobytes()
 
 
-def _infer_shapes(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Shape]:
+def infer_shapes(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Shape]:
     try:
         return op.infer_shapes(attrs, [Static(x.shape, x.known_value) for x in inputs])
     except (InvalidArgumentError, ValueError, IndexError) as error:

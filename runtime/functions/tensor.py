@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,30 +23,46 @@ def _front_end() -> Any:
     return importlib.import_module("tensorlet.functions.numpy")
 
 
+@dataclass(slots=True)
+class Memory:
+    """What an array and its views would share in NumPy."""
+
+    writes: int = 0
+
+
+@dataclass(slots=True)
+class Sharing:
+    """A tensor's part in a Memory. One that is `base[key]` can pass a write on to its base."""
+
+    memory: Memory
+    writes_seen: int
+    base: "Tensor | None" = None
+    key: Any = None
+
+
 class Tensor(ArrayLike):
     """Stands for an array while a graph is recorded, and takes NumPy's operators and functions.
 
-    An in-place operator points the tensor at a new `value`. `memory` then tells which other
-    tensors NumPy would have changed with it; their `value` becomes None.
+    Writing to a tensor points it at a new `value`. Others that NumPy would have changed with it
+    can no longer be used.
     """
 
-    __slots__ = ("__weakref__", "dtype", "graph", "memory", "shape", "value")
+    __slots__ = ("dtype", "graph", "shape", "sharing", "value")
 
     def __init__(self, graph: "Graph", value: Value, dtype: DType, shape: Shape) -> None:
         self.graph = graph
-        self.value: Value | None = value
+        self.value = value
         self.dtype = dtype
         self.shape = shape
-        self.memory: Any = None
+        self.sharing: Sharing | None = None
 
     def __repr__(self) -> str:
-        name = "" if self.value is None else f" {self.name!r}"
-        return f"<tl.Tensor{name} shape={self.shape} dtype={dtypes.name_of(self.dtype)}>"
+        return f"<tl.Tensor {self.name!r} shape={self.shape} dtype={dtypes.name_of(self.dtype)}>"
 
     @property
     def source(self) -> Value:
-        """The node output that the tensor stands for now."""
-        if self.value is None:
+        """The node output that holds the tensor's present contents."""
+        if self.sharing is not None and self.sharing.writes_seen != self.sharing.memory.writes:
             raise ValueError(
                 f"{self!r} shares memory with an array that was since changed in place, which "
                 "tracing cannot follow: write `x = x + y` for `x += y`, or copy the array first"
@@ -54,7 +71,7 @@ class Tensor(ArrayLike):
 
     @property
     def name(self) -> str:
-        return f"{self.source.node.name}:{self.source.port}"
+        return f"{self.value.node.name}:{self.value.port}"
 
     @property
     def op(self) -> "Operation":
@@ -81,7 +98,7 @@ class Tensor(ArrayLike):
             raise TypeError(
                 f"{self!r} is symbolic: it has no value while tracing, so it cannot become a "
                 "NumPy array or a Python number. Use it directly, with x.astype(dtype) to convert "
-                "it, np.stack to join several, np.take(array, x) to index an array by it and "
+                "it, np.stack to join several, tl.constant(array)[x] to index by it and "
                 "tl.while_loop to loop over it"
             )
         return np.array(self.known_value, dtype)
@@ -105,6 +122,45 @@ class Tensor(ArrayLike):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _front_end().set_item(self, key, value)
+
+
+class Number(Tensor):
+    """Stands for a Python number: a size that is unknown while tracing, or a loop's counter.
+
+    As that number would, it takes on the dtype of the arrays that it meets.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, scalar: Tensor) -> "Number":
+        return cls(scalar.graph, scalar.source, scalar.dtype, ())
+
+
+def _in_place_operator(name: str) -> Callable[[Tensor, Any], Any]:
+    def operator(self: Tensor, other: Any) -> Any:
+        # NumPy's scalars are immutable, so for them Python falls back on the plain operator.
+        return NotImplemented if self.shape == () else getattr(ArrayLike, name)(self, other)
+
+    return operator
+
+
+def _number_operator(name: str) -> Callable[..., Any]:
+    def operator(self: Number, *others: Any) -> Any:
+        result = getattr(ArrayLike, name)(self, *others)
+        stays_python = all(type(other) in (bool, int, float, complex, Number) for other in others)
+        return Number.of(result) if stays_python else result
+
+    return operator
+
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+for _name in (*_ARITHMETIC, "lshift", "rshift", "and", "or", "xor"):
+    setattr(Tensor, f"__i{_name}__", _in_place_operator(f"__i{_name}__"))
+    setattr(Number, f"__{_name}__", _number_operator(f"__{_name}__"))
+    setattr(Number, f"__r{_name}__", _number_operator(f"__r{_name}__"))
+for _name in ("__neg__", "__pos__", "__abs__", "__invert__"):
+    setattr(Number, _name, _number_operator(_name))
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.specs import as_shape, shapes_compatible
 from tensorlet.functions.array_like import ArrayLike
-from tensorlet.functions.binding import apply
+from tensorlet.functions.binding import apply, convert_tensor
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.tensor import Tensor
 
@@ -154,8 +154,7 @@ class Variable(ArrayLike):
         if not isinstance(value, Tensor):
             value = to_array(value, self.dtype)
         elif value.dtype != self.dtype:
-            to_array(np.empty(0, value.dtype), self.dtype)  # Raises what an array would.
-            value = value.astype(self.dtype)
+            value = convert_tensor(value, self.dtype)
         self._check_shape(value.shape)
         return value
 

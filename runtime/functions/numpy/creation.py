@@ -1,0 +1,136 @@
+"""Functions that make new arrays.
+
+Those that take no array reach us only through `like=`: `np.zeros(np.shape(x), like=x)`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.functions.numpy.lowering import (
+    Size,
+    as_size,
+    as_sizes,
+    as_tensor,
+    cast,
+    index_range,
+    promote,
+    rank,
+    size_along,
+)
+from tensorlet.functions.numpy.shaping import (
+    broadcast_like,
+    broadcast_to,
+    broadcast_together,
+    diagonal,
+    expand_dims,
+    ravel,
+)
+from tensorlet.functions.numpy.table import implements
+from tensorlet.functions.tensor import Tensor
+
+
+@implements(np.array)
+@implements(np.asarray, np.asanyarray, view=True)
+def array(a: Any, dtype: Any = None) -> Tensor:
+    return as_tensor(a, None if dtype is None else dtypes.as_dtype(dtype))
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return broadcast_to(array(fill_value, dtype), as_sizes(shape))
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    value = array(fill_value, a.dtype if dtype is None else dtype)
+    return broadcast_like(value, as_tensor(a)) if shape is None else full(shape, value)
+
+
+def _filled_with(value: int, by_shape: Any, by_example: Any) -> None:
+    @implements(*by_shape)
+    def filled(shape: Any, dtype: Any = None) -> Tensor:
+        return full(shape, value, float if dtype is None else dtype)
+
+    @implements(*by_example)
+    def filled_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+        return full_like(a, value, dtype, shape=shape)
+
+
+_filled_with(0, (np.zeros, np.empty), (np.zeros_like, np.empty_like))
+_filled_with(1, (np.ones,), (np.ones_like,))
+
+
+@implements(np.arange)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step, _ = promote(*bounds, np.int64(0))
+    count = np.maximum(cast(np.ceil((stop - start) / step), dtypes.INT64), 0)
+    return array(start + index_range(0, as_size(count)) * step, dtype)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
+) -> Any:
+    start, stop, _ = promote(start, stop, 1.0)
+    count = as_size(num)
+    intervals = as_tensor(np.maximum(count - 1 if endpoint else count, 1), start.dtype)
+    step = (stop - start) / intervals
+    steps = cast(index_range(0, count), start.dtype)[(..., *[None] * rank(step))]
+    points = np.where(steps == intervals, stop, steps * step + start)
+    return array(np.floor(points) if np.issubdtype(dtype or float, np.integer) else points, dtype)
+
+
+def _diagonal_numbers(rows: Size, columns: Size) -> Any:
+    """For each element of a matrix, how far above the main diagonal it lies."""
+    return index_range(0, as_size(columns)) - expand_dims(index_range(0, as_size(rows)), 1)
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
+    return array(_diagonal_numbers(N, N if M is None else M) == k, dtype)
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
+    return array(_diagonal_numbers(N, N if M is None else M) <= k, dtype)
+
+
+@implements(np.tril)
+def tril(m: Any, k: Any = 0) -> Any:
+    return np.where(_on_or_below(m, k), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Any, k: Any = 0) -> Any:
+    return np.where(_on_or_below(m, k - 1), m.dtype.type(0), m)
+
+
+def _on_or_below(m: Tensor, k: Any) -> Tensor:
+    return tri(size_along(m, -min(rank(m), 2)), size_along(m, -1), k, bool)
+
+
+@implements(np.diag, view=True)
+def diag(v: Any, k: int = 0) -> Any:
+    if rank(v) == 2:
+        return diagonal(v, k)
+    if rank(v) != 1:
+        raise ValueError(f"numpy.diag takes a vector or a matrix, not shape {v.shape}")
+    columns = np.pad(v, (max(k, 0), max(-k, 0)))
+    return np.where(eye(np.size(columns), k=k, dtype=bool), columns, v.dtype.type(0))
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = [
+        expand_dims(ravel(x), [other for other in axes if other != axis])
+        for x, axis in zip(xi, axes, strict=True)
+    ]
+    return tuple(grids if sparse else broadcast_together(grids))

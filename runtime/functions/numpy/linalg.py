@@ -1,0 +1,113 @@
+"""`numpy.linalg`: norms, and solving and factoring matrices."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.specs import shapes_compatible
+from tensorlet.functions.numpy.lowering import (
+    as_tensor,
+    cast,
+    emit,
+    kind,
+    known_shape,
+    promote,
+    rank,
+    sizes,
+    untraceable,
+)
+from tensorlet.functions.numpy.reductions import reduced_axes
+from tensorlet.functions.numpy.shaping import broadcast_sizes, broadcast_to, expand_dims, squeeze
+from tensorlet.functions.numpy.table import implements
+from tensorlet.functions.tensor import Tensor
+
+SlogdetResult = collections.namedtuple("SlogdetResult", ["sign", "logabsdet"])
+
+
+def _inexact(value: Any) -> Tensor:
+    x = as_tensor(value)
+    return x if kind(x.dtype) in "fc" else cast(x, dtypes.FLOAT64)
+
+
+def _square_matrices(value: Any) -> Tensor:
+    x = _inexact(value)
+    shape = known_shape(x)
+    if len(shape) < 2 or not shapes_compatible(shape[-1:], shape[-2:-1]):
+        raise np.linalg.LinAlgError(f"expected square matrices, got shape {shape}")
+    if dtypes.name_of(x.dtype) in dtypes.HALVES:
+        raise TypeError(f"array type {x.dtype} is unsupported in linalg")
+    return x
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = _inexact(x)
+    if ord == 2:
+        squares = np.square(np.abs(x) if kind(x.dtype) == "c" else x)
+        return np.sqrt(np.sum(squares, axis, keepdims=keepdims))
+    magnitudes = np.abs(x)
+    if ord == np.inf:
+        return np.max(magnitudes, axis, keepdims=keepdims, initial=0)
+    if ord == -np.inf:
+        return np.min(magnitudes, axis, keepdims=keepdims)
+    if ord in (0, 1):
+        terms = magnitudes if ord else x != 0
+        return np.sum(terms, axis, magnitudes.dtype, keepdims=keepdims)
+    return np.sum(magnitudes ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = _inexact(x)
+    if ord is None and axis is None:
+        return vector_norm(x, keepdims=keepdims)
+    axes = reduced_axes(x, axis)
+    if len(axes) not in (1, 2) or (len(axes) == 1 and isinstance(ord, str)):
+        raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
+    if len(axes) == 1 or ord in (None, "fro"):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord in (None, "fro") else ord)
+    if ord not in (1, -1, np.inf, -np.inf):
+        raise untraceable(f"the matrix norm of order {ord!r}")
+    summed, compared = axes if abs(ord) == 1 else axes[::-1]
+    totals = np.sum(np.abs(x), summed, keepdims=True)
+    result = (np.max if ord > 0 else np.min)(totals, compared, keepdims=True)
+    return result if keepdims else squeeze(result, axes)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Tensor:
+    x = _square_matrices(a)
+    return emit("MatrixInverse", x, shape=x.shape)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any, /) -> Tensor:
+    x = _square_matrices(a)
+    return emit("Cholesky", x, shape=x.shape)
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Tensor:
+    x = _square_matrices(a)
+    return emit("MatrixDeterminant", x, shape=known_shape(x)[:-2])
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> SlogdetResult:
+    x = _square_matrices(a)
+    sign, logarithm = emit("LogMatrixDeterminant", x, shape=known_shape(x)[:-2]).op.outputs
+    return SlogdetResult(sign, logarithm.real)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Tensor:
+    matrices, right = promote(_square_matrices(a), _inexact(b))
+    if rank(right) == 1:
+        return squeeze(solve(matrices, expand_dims(right, 1)), -1)
+    if not shapes_compatible(known_shape(matrices)[-1:], known_shape(right)[-2:-1]):
+        raise ValueError(f"solve: shapes {matrices.shape} and {right.shape} are not aligned")
+    batch = broadcast_sizes([sizes(x)[:-2] for x in (matrices, right)])
+    matrices, right = (broadcast_to(x, batch + sizes(x)[-2:]) for x in (matrices, right))
+    return emit("MatrixSolve", matrices, right, shape=right.shape)

@@ -1,0 +1,220 @@
+"""What every lowering is made of: conversions, sizes that may be symbolic, and `emit`."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import to_array
+from tensorlet.core.dtypes import DType, Shape
+from tensorlet.core.errors import UnimplementedError
+from tensorlet.core.specs import TensorSpec
+from tensorlet.functions.array_like import ArrayLike
+from tensorlet.functions.binding import holds_tensors
+from tensorlet.functions.graph import Graph, current_graph, infer_shapes
+from tensorlet.functions.tensor import Number, Tensor
+from tensorlet.ops import registry
+from tensorlet.ops.arguments import bind
+from tensorlet.ops.registry import Op
+from tensorlet.ops.signature import Attrs
+
+Size: TypeAlias = Any
+"""An int, or a Number where only the running function knows it."""
+
+PYTHON_NUMBERS = (int, float, complex)
+INFERRED: Any = object()
+
+
+class UntraceableError(UnimplementedError, TypeError):
+    """Valid NumPy that has no lowering. NumPy's own protocols report that as a TypeError."""
+
+
+def untraceable(what: str) -> UntraceableError:
+    return UntraceableError(f"{what} is not supported on symbolic tensors")
+
+
+def recording() -> Graph:
+    graph = current_graph()
+    assert graph is not None, "the entry points enter a graph"
+    return graph
+
+
+def kind(dtype: DType) -> str:
+    """As `dtype.kind`, but with bfloat16 among the floats."""
+    return "f" if dtypes.name_of(dtype) in dtypes.FLOATS else dtype.kind
+
+
+def as_array(value: Any) -> Any:
+    """As `np.asarray`, but the result is a tensor if any part of the value is symbolic."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, ArrayLike):
+        return recording().result(value)
+    if isinstance(value, list | tuple) and holds_tensors(value):
+        return np.stack([as_tensor(item) for item in value])
+    array = np.asarray(value)
+    return to_array(value) if array.dtype.kind in "OSUT" else array
+
+
+def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
+    """As `np.asarray`, to a tensor of the graph being recorded."""
+    graph = recording()
+    if type(value) in PYTHON_NUMBERS and dtype is not None:
+        return Tensor(graph, graph.scalar(value, dtype), dtype, ())
+    tensor = graph.operand(as_array(value))
+    return tensor if dtype is None else cast(tensor, dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    if dtypes.STRING in (x.dtype, dtype):
+        raise untraceable(f"converting {dtypes.name_of(x.dtype)} to {dtypes.name_of(dtype)}")
+    if dtype == dtypes.BOOL:
+        return emit("NotEqual", x, as_tensor(0, x.dtype), shape=x.shape)
+    return emit("Cast", x, DstT=dtype, shape=x.shape)
+
+
+def widen(x: Tensor) -> Tensor:
+    """Half-precision floats as float32, in which NumPy computes with them."""
+    return cast(x, dtypes.FLOAT32) if dtypes.name_of(x.dtype) in dtypes.HALVES else x
+
+
+def result_type(*values: Any) -> DType:
+    """As `np.result_type`, for values that may be symbolic."""
+    return dtypes.as_dtype(np.result_type(*map(promotes_as, values)))
+
+
+def promotes_as(value: Any) -> Any:
+    if isinstance(value, Number):
+        return value.dtype.type(0).item()
+    return value if type(value) in PYTHON_NUMBERS else value.dtype
+
+
+def promote(*values: Any) -> list[Tensor]:
+    """The values as tensors of their common dtype."""
+    operands = [value if type(value) in PYTHON_NUMBERS else as_array(value) for value in values]
+    dtype = result_type(*operands)
+    return [as_tensor(operand, dtype) for operand in operands]
+
+
+def known_shape(x: Tensor) -> tuple[int | None, ...]:
+    if x.shape is None:
+        raise ValueError(f"the rank of {x!r} must be known here: give its spec a shape")
+    return x.shape
+
+
+def rank(x: Tensor) -> int:
+    return len(known_shape(x))
+
+
+def axis_index(axis: Any, ndim: int) -> int:
+    return np.lib.array_utils.normalize_axis_index(operator.index(axis), ndim)
+
+
+def axis_indices(axes: Any, ndim: int) -> tuple[int, ...]:
+    return np.lib.array_utils.normalize_axis_tuple(axes, ndim)
+
+
+def shape_vector(x: Tensor) -> Tensor:
+    if x.shape is not None and None not in x.shape:
+        return vector(x.shape)
+    return emit("Shape", x, out_type=dtypes.INT64, shape=(x.ndim,))
+
+
+def size_along(x: Tensor, axis: int) -> Size:
+    size = known_shape(x)[axis]
+    return Number.of(shape_vector(x)[axis]) if size is None else size
+
+
+def sizes(x: Tensor) -> list[Size]:
+    return [size_along(x, axis) for axis in range(rank(x))]
+
+
+def as_size(value: Any) -> Size:
+    if value is None:
+        raise TypeError(
+            "a size is None, as `x.shape` has for an unknown dimension: use np.shape(x), "
+            "which has a symbolic integer there, or -1"
+        )
+    value = as_array(value) if isinstance(value, ArrayLike) else value
+    if not isinstance(value, Tensor) or value.known_value is not None:
+        return operator.index(value)
+    if kind(value.dtype) not in "iu" or value.shape not in ((), None):
+        raise TypeError(f"expected an integer, got {value!r}")
+    return Number.of(cast(value, dtypes.INT64))
+
+
+def as_sizes(shape: Any) -> list[Size]:
+    """Reads what NumPy takes for a shape: one size, or a sequence of them."""
+    is_sequence = isinstance(shape, Sequence) or bool(getattr(shape, "shape", ()))
+    return [as_size(size) for size in (shape if is_sequence else [shape])]
+
+
+def static(items: Iterable[Size]) -> tuple[int | None, ...]:
+    return tuple(None if isinstance(size, Tensor) else size for size in items)
+
+
+def vector(items: Sequence[Size]) -> Tensor:
+    """Sizes or axes as an int64 tensor."""
+    if any(isinstance(item, Tensor) for item in items):
+        return emit("Pack", [as_tensor(item, dtypes.INT64) for item in items], shape=(len(items),))
+    graph = recording()
+    return graph.tensor(graph.constant(np.array(items, np.int64)))
+
+
+def scalar(item: Size) -> Tensor:
+    return as_tensor(item, dtypes.INT64)
+
+
+def index_range(start: Size, stop: Size) -> Tensor:
+    """The int64 values from `start` up to `stop`, which is not below it."""
+    length = None if None in static([start, stop]) else stop - start
+    return emit("Range", scalar(start), scalar(stop), scalar(1), shape=(length,))
+
+
+class BoundOp(NamedTuple):
+    """An op with complete attributes, which all the nodes made from it share."""
+
+    op: Op
+    attrs: Attrs
+    output_dtypes: tuple[DType, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def bound_op(op_name: str, input_dtypes: tuple[Any, ...], **attrs: Any) -> BoundOp:
+    """`input_dtypes` has a tuple of dtypes for a list input."""
+    op = registry.get(op_name)
+    inputs = {
+        argument.name: [TensorSpec(None, each) for each in dtype]
+        if argument.is_list
+        else TensorSpec(None, dtype)
+        for argument, dtype in zip(op.signature.inputs, input_dtypes, strict=True)
+    }
+    _, complete = bind(op, inputs | attrs, lambda spec, _: (spec, spec.dtype))
+    op.check_types(complete)
+    return BoundOp(op, complete, op.signature.output_dtypes(complete))
+
+
+def emit(
+    op_name: str,
+    *inputs: Tensor | list[Tensor],
+    shape: Shape = INFERRED,
+    port: int = 0,
+    **attrs: Any,
+) -> Tensor:
+    """Records a pure op and returns one output, with `shape` if the caller knows it already."""
+    graph = recording()
+    input_dtypes = tuple(
+        tuple(x.dtype for x in each) if isinstance(each, list) else each.dtype for each in inputs
+    )
+    op, complete, output_dtypes = bound_op(op_name, input_dtypes, **attrs)
+    flat = [
+        graph.operand(x) for each in inputs for x in (each if isinstance(each, list) else [each])
+    ]
+    shapes = infer_shapes(op, flat, complete) if shape is INFERRED else [shape] * len(output_dtypes)
+    value = graph.add_node(op, [x.source for x in flat], complete, output_dtypes, shapes, op_name)
+    return graph.tensor(value.node.outputs[port] if port else value)
