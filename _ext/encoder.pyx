@@ -149,11 +149,11 @@ cdef class Encoder:
         cdef cnp.ndarray typed = <cnp.ndarray>array
         cdef int rank = cnp.PyArray_NDIM(typed)
         cdef int axis
-        if has_plain_dtype(typed):
-            dtype = <object>cnp.PyArray_DESCR(typed)
-        else:
-            dtype = plain_dtype(typed.dtype)
-        cdef bint is_ready = array is source and has_plain_dtype(typed)
+        cdef bint is_ready = array is source
+        dtype = <object>cnp.PyArray_DESCR(typed)
+        if not has_plain_dtype(typed):
+            dtype = plain_dtype(dtype)
+            is_ready = is_ready and dtype == typed.dtype
         cdef Kind kind = ARRAY if is_ready or not self.is_call else ARRAY_LIKE
         self.add_token(kind, rank, dtype, <PyObject*>source)
         for axis in range(rank):

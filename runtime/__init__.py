@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tensorlet import nn, protos, raw_ops
     from tensorlet.core import errors
     from tensorlet.core.composites import RaggedTensor, SparseTensor
-    from tensorlet.core.specs import TensorSpec
+    from tensorlet.core.specs import RaggedTensorSpec, SparseTensorSpec, TensorSpec
     from tensorlet.functions import trace_type
     from tensorlet.functions.binding import constant
     from tensorlet.functions.control_flow import cond, while_loop
@@ -26,7 +26,9 @@ _HOMES = {
     "Graph": "functions.graph:Graph",
     "Operation": "functions.tensor:Operation",
     "RaggedTensor": "core.composites:RaggedTensor",
+    "RaggedTensorSpec": "core.specs:RaggedTensorSpec",
     "SparseTensor": "core.composites:SparseTensor",
+    "SparseTensorSpec": "core.specs:SparseTensorSpec",
     "Tensor": "functions.tensor:Tensor",
     "TensorSpec": "core.specs:TensorSpec",
     "Variable": "functions.variable:Variable",
@@ -47,7 +49,9 @@ __all__ = [
     "Graph",
     "Operation",
     "RaggedTensor",
+    "RaggedTensorSpec",
     "SparseTensor",
+    "SparseTensorSpec",
     "Tensor",
     "TensorSpec",
     "Variable",

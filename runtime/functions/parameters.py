@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 """Positional and keyword arguments, or their specs."""
 
@@ -38,10 +40,13 @@ class Parameters(NamedTuple):
         """The parameters of a Python callable. One that hides them takes anything."""
         from inspect import Parameter, signature
 
+        anything = cls(varargs="args", varkw="kwargs")
+        if isinstance(function, np.ufunc):  # It refuses the defaults that it advertises.
+            return anything
         try:
             declared = signature(function).parameters.values()
         except ValueError:
-            return cls(varargs="args", varkw="kwargs")
+            return anything
 
         def names(*kinds: object) -> tuple[str, ...]:
             return tuple(each.name for each in declared if each.kind in kinds)
