@@ -9,19 +9,21 @@ cdef Call* open_call() except NULL
 cdef void close_call(Call* call) noexcept
 
 # Sets an empty slot's dtype, shape and size, and gives it uninitialised storage.
-cdef int allocate(Call* call, Tensor* tensor, int dtype, int rank, const int64_t* shape) except -1 nogil
+cdef int allocate(
+    Call* call, Tensor* tensor, int dtype, int rank, const int64_t* shape
+) except -1 nogil
 # The element count of a shape. Raises if a dimension is negative or the shape is too large.
 cdef int64_t checked_size(int rank, const int64_t* shape) except -1 nogil
 # Makes an empty slot a list of `length` unset items, with room for `capacity`.
-cdef TensorList* allocate_list(Call* call, Tensor* tensor, int64_t length, int64_t capacity) except NULL nogil
+cdef TensorList* allocate_list(
+    Call* call, Tensor* tensor, int64_t length, int64_t capacity
+) except NULL nogil
 # Memory that lasts until the step returns.
 cdef void* scratch(Call* call, int64_t count, int64_t item_bytes) except NULL nogil
 # Room for the bytes of new strings, which lasts until the call returns.
 cdef char* text_space(Call* call, int64_t size) except NULL nogil
 # A buffer for data that a Python object owns.
 cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL
-# Holds a buffer until the call returns.
-cdef void pin(Call* call, Buffer* buffer) noexcept nogil
 # Passes a large buffer's memory to a Python object, so that arrays can outlive the call.
 cdef object disown(Buffer* buffer)
 cdef void recycle(Call* call, Buffer* buffer) noexcept nogil

@@ -2,6 +2,7 @@
 
 from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int64_t
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from tensorlet._ext.tensor cimport Call
 
@@ -15,7 +16,9 @@ cdef enum:
 # Does items [start, stop). `worker` is below `call.threads`, for indexing per-thread scratch.
 ctypedef void (*Task)(void* context, int64_t start, int64_t stop, int worker) noexcept nogil
 
-cdef void run_on_pool(Task task, void* context, int64_t count, double cost, int threads) noexcept nogil
+cdef void run_on_pool(
+    Task task, void* context, int64_t count, double cost, int threads
+) noexcept nogil
 
 cdef enum:
     WORTH_SHARING = 12000  # nanoseconds of work
@@ -47,3 +50,10 @@ cdef inline void parallel_for(
         run_on_pool(task, context, count, cost, call.threads)
     elif count > 0:
         task(context, 0, count, 0)
+
+
+cdef inline int64_t now() noexcept nogil:
+    """Monotonic nanoseconds."""
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec * <int64_t>1000000000 + time.tv_nsec

@@ -36,7 +36,11 @@ def execute(op: Op, inputs: Sequence[Any], attrs: Attrs) -> list[Any]:
         with np.errstate(all="ignore"):
             results = op.python_kernel(attrs, _SCOPE, NodeName("eager", op.name))(*inputs)
             return [
-                result if dtype == dtypes.RESOURCE or isinstance(result, Cell) else np.array(result, object if dtype == dtypes.VARIANT else dtype) if dtype.kind in "OV" and dtype.itemsize == 8 else np.asarray(result).astype(dtype)
+                result
+                if dtype == dtypes.RESOURCE or isinstance(result, Cell)
+                else np.array(result, object if dtype == dtypes.VARIANT else dtype)
+                if dtype.kind in "OV" and dtype.itemsize == 8
+                else np.asarray(result).astype(dtype)
                 for result, dtype in zip(results, op.signature.output_dtypes(attrs), strict=True)
             ]
     except (ValueError, IndexError, TypeError, ArithmeticError) as error:

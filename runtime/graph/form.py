@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.ops.registry import NodeName, Op, Scope
@@ -88,7 +88,8 @@ class Callee(NamedTuple):
     """The value of a function attribute: a function, and values for its attribute placeholders."""
 
     function: "Function"
-    attrs: tuple[tuple[str, Any], ...] = ()
+    attrs: tuple[tuple[str, bytes], ...] = ()
+    """Serialized AttrValues."""
 
 
 PLACEHOLDER = Op("Placeholder(; dtype: type, shape: shape = None) -> output: dtype")

@@ -14,11 +14,11 @@ import importlib
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
-from tensorlet.core.errors import UnimplementedError
+from tensorlet.core.errors import UnimplementedError, UnsupportedOpError
 from tensorlet.ops.signature import Attrs, Signature, group, parse, ungroup
 
 if TYPE_CHECKING:
@@ -50,6 +50,12 @@ class Scope(Protocol):
 
     def read_file(self, op: str, path: bytes) -> bytes:
         """Raises PermissionDeniedError outside the folders that the model may read."""
+
+    def open_file(self, op: str, path: bytes, *, written: bool = False) -> BinaryIO:
+        """As `read_file`, but seeks a `written` file in the folders that the model may write."""
+
+    def remove_file(self, op: str, path: bytes) -> None:
+        """Removes a file or an empty folder, within the folders that the model may write."""
 
     def write_file(self, op: str, path: bytes, contents: bytes) -> None:
         """Raises PermissionDeniedError outside the folders that the model may write."""
@@ -124,7 +130,7 @@ class Op:
             arguments = [_widened(value) for value in flat] if widen else flat
             result = function(*(group(inputs, attrs, arguments) if has_lists else arguments))
             if len(outputs) == 1:
-                return result if outputs[0].is_list else (result,)  # type: ignore[no-any-return]
+                return result if outputs[0].is_list else (result,)
             return ungroup(outputs, result) if outputs else ()
 
         return call
@@ -183,7 +189,7 @@ def op(
 @functools.cache
 def families() -> dict[str, str]:
     """The module that declares each op, read from the sources so that none has to be imported."""
-    declared = re.compile(rb'"([A-Z]\w*)\((?:[;)"]|\w+: )')
+    declared = re.compile(rb'"([A-Z]\w*)\((?:[;)"{]|\w+: )')
     return {
         name.decode(): module.stem
         for module in sorted(Path(__file__).parent.glob("*.py"))
@@ -197,3 +203,10 @@ def find(name: str) -> Op | None:
         return None
     importlib.import_module(f"{__package__}.{families()[name]}")
     return _OPS[name]
+
+
+def get(name: str) -> Op:
+    found = find(name)
+    if found is None:
+        raise UnsupportedOpError(f"op {name} is not supported")
+    return found

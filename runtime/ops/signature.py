@@ -60,7 +60,7 @@ class Argument(NamedTuple):
         count = self.count(attrs)
         if not 0 <= count <= MAX_LIST_LENGTH:
             raise InvalidArgumentError(f"attribute {self.count_attr} is out of range: {count}")
-        return (attrs[self.type_attr] if self.type_attr else self.dtype,) * count  # type: ignore[return-value]
+        return (attrs[self.type_attr] if self.type_attr else self.dtype,) * count
 
 
 MAX_LIST_LENGTH = 1 << 20
@@ -87,6 +87,8 @@ class Signature(NamedTuple):
             if argument.type_attr and full[argument.type_attr] is REQUIRED and given:
                 full[argument.type_attr] = given[0]
             for expected, actual in zip(argument.dtypes(full), given, strict=False):
+                if argument.is_reference and actual is dtypes.RESOURCE:
+                    continue
                 if actual is not None and actual != expected:
                     raise InvalidArgumentError(
                         f"input {argument.name} should be {dtypes.name_of(expected)}, "
@@ -100,7 +102,14 @@ class Signature(NamedTuple):
         return full
 
     def output_dtypes(self, attrs: Mapping[str, Any]) -> tuple[DType, ...]:
-        return tuple(dtype for output in self.outputs for dtype in output.dtypes(attrs))
+        """A reference is a resource, whatever it refers to."""
+        return tuple(
+            [
+                dtypes.RESOURCE if output.is_reference else dtype
+                for output in self.outputs
+                for dtype in output.dtypes(attrs)
+            ]
+        )
 
 
 def group(arguments: Sequence[Argument], attrs: Attrs, flat: Sequence[Item]) -> list[Any]:
@@ -121,18 +130,23 @@ def ungroup(arguments: Sequence[Argument], grouped: Sequence[Any]) -> list[Any]:
     return flat
 
 
+def implied_attrs(arguments: Sequence[Argument]) -> dict[str, Attr]:
+    attrs = {}
+    for argument in arguments:
+        attrs[argument.type_attr] = Attr("type")
+        attrs[argument.count_attr] = Attr("int")
+        attrs[argument.type_list_attr] = Attr("list(type)")
+    attrs.pop("", None)
+    return attrs
+
+
 def parse(declaration: str) -> Signature:
     match = _DECLARATION.fullmatch(declaration)
     if match is None:
         raise ValueError(f"malformed op declaration: {declaration}")
     _, input_text, attr_text, output_text = match.groups("")
     inputs, outputs = _parse_arguments(input_text), _parse_arguments(output_text)
-    attrs = {}
-    for argument in inputs + outputs:
-        attrs[argument.type_attr] = Attr("type")
-        attrs[argument.count_attr] = Attr("int")
-        attrs[argument.type_list_attr] = Attr("list(type)")
-    attrs.pop("", None)
+    attrs = implied_attrs(inputs + outputs)
     for name, kind, default in _ATTRIBUTE.findall(attr_text):
         attrs[name] = Attr(kind, _parse_default(kind, default) if default else REQUIRED)
     return Signature(inputs, outputs, attrs)

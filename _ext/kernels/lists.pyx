@@ -1,0 +1,247 @@
+"""The tensor-list ops that loops run. Items are shared, never copied, until they are stacked."""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate, allocate_list, may_overwrite, release
+from tensorlet._ext.tensor cimport (
+    INT32, LIST, MAX_RANK, RESOURCE, UINT64, Call, Tensor, TensorList, extent, integer_at, is_index,
+    item_size, same_shape, share,
+)
+from tensorlet._ext.threads cimport charge
+
+
+cdef inline bint is_plain(int dtype) noexcept nogil:
+    return dtype not in (RESOURCE, LIST) and dtype <= UINT64
+
+
+cdef bint read_shape(Tensor* pattern, const Tensor* sizes) noexcept nogil:
+    cdef int axis
+    if not is_index(sizes) or sizes.rank > 1 or sizes.size > MAX_RANK:
+        return False
+    pattern.rank = sizes.size if sizes.rank else -1
+    for axis in range(pattern.rank):
+        pattern.shape[axis] = integer_at(sizes, axis)
+        if pattern.shape[axis] < -1:
+            return False
+    return sizes.rank == 1 or integer_at(sizes, 0) == -1
+
+
+cdef inline bint matches(const Tensor* pattern, int rank, const int64_t* shape) noexcept nogil:
+    cdef int axis
+    if pattern.rank not in (-1, rank):
+        return False
+    for axis in range(pattern.rank):
+        if pattern.shape[axis] not in (-1, shape[axis]):
+            return False
+    return True
+
+
+cdef inline bint accepts(const TensorList* tensors, const Tensor* item) noexcept nogil:
+    return item.dtype == tensors.element.dtype and matches(&tensors.element, item.rank, item.shape)
+
+
+cdef inline const Tensor* item_at(const Tensor* handle, int64_t index, int dtype) noexcept nogil:
+    """NULL unless the item exists, is set, and has this dtype."""
+    cdef const TensorList* tensors = <const TensorList*>handle.data
+    if not 0 <= index < tensors.length or tensors.items[index].buffer == NULL:
+        return NULL
+    return &tensors.items[index] if tensors.items[index].dtype == dtype else NULL
+
+
+cdef void share_row(Tensor* row, const Tensor* tensor, int64_t index) noexcept nogil:
+    cdef int axis
+    share(row, tensor)
+    row.rank -= 1
+    for axis in range(row.rank):
+        row.shape[axis] = tensor.shape[axis + 1]
+    row.size = extent(row, 0, row.rank)
+    row.data += index * row.size * item_size(row.dtype)
+
+
+cdef TensorList* updatable(
+    Call* call, Tensor** inputs, Tensor* output, int64_t length
+) except NULL nogil:
+    """The first input as the output, at least `length` long: itself if it can be, else a copy."""
+    cdef TensorList* source = <TensorList*>inputs[0].data
+    cdef TensorList* tensors = source
+    cdef int64_t index
+    if may_overwrite(call, inputs, 0) and length <= source.capacity:
+        share(output, inputs[0])
+        for index in range(source.length, length):
+            source.items[index].buffer = NULL
+        source.length = max(source.length, length)
+        return source
+    length = max(source.length, length)
+    charge(call, 5 * length)
+    tensors = allocate_list(call, output, length, length + min(length, source.length))
+    tensors.element = source.element
+    for index in range(source.length):
+        if source.items[index].buffer != NULL:
+            share(&tensors.items[index], &source.items[index])
+    return tensors
+
+
+cdef int put(
+    Call* call, Tensor** inputs, Tensor* output, int64_t index, const Tensor* item
+) except -1 nogil:
+    if index < 0 or not accepts(<TensorList*>inputs[0].data, item):
+        return DECLINED
+    cdef TensorList* tensors = updatable(call, inputs, output, index + 1)
+    release(call, &tensors.items[index])
+    share(&tensors.items[index], item)
+    return DONE
+
+
+cdef class Reserve(Kernel):
+    cdef int dtype
+    cdef bint is_sized
+
+    def __init__(self, dtype, is_sized):
+        self.dtype, self.is_sized = dtype, is_sized
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Tensor element
+        if not is_plain(self.dtype) or not read_shape(&element, inputs[0]) or inputs[1].rank:
+            return DECLINED
+        cdef int64_t length = integer_at(inputs[1], 0) if self.is_sized else 0
+        if length < 0:
+            return DECLINED
+        element.dtype = self.dtype
+        allocate_list(call, outputs, length, length).element = element
+        return DONE
+
+
+cdef class FromTensor(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* tensor = inputs[0]
+        cdef Tensor element
+        cdef int64_t index
+        if not tensor.rank or not read_shape(&element, inputs[1]):
+            return DECLINED
+        if not matches(&element, tensor.rank - 1, &tensor.shape[1]):
+            return DECLINED
+        element.dtype = tensor.dtype
+        cdef TensorList* tensors = allocate_list(call, outputs, tensor.shape[0], tensor.shape[0])
+        tensors.element = element
+        for index in range(tensors.length):
+            share_row(&tensors.items[index], tensor, index)
+        return DONE
+
+
+cdef class Length(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        allocate(call, outputs, INT32, 0, NULL)
+        (<int32_t*>outputs.data)[0] = (<TensorList*>inputs[0].data).length
+        return DONE
+
+
+cdef class GetItem(Kernel):
+    cdef int dtype
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if inputs[1].rank:
+            return DECLINED
+        cdef const Tensor* item = item_at(inputs[0], integer_at(inputs[1], 0), self.dtype)
+        if item == NULL:
+            return DECLINED
+        share(outputs, item)
+        return DONE
+
+
+cdef class PopBack(GetItem):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef int64_t last = (<TensorList*>inputs[0].data).length - 1
+        cdef const Tensor* item = item_at(inputs[0], last, self.dtype)
+        if item == NULL:
+            return DECLINED
+        share(&outputs[1], item)
+        cdef TensorList* tensors = updatable(call, inputs, outputs, 0)
+        release(call, &tensors.items[last])
+        tensors.length = last
+        return DONE
+
+
+cdef class SetItem(Kernel):
+    cdef bint may_grow
+
+    def __init__(self, may_grow):
+        self.may_grow = may_grow
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if inputs[1].rank:
+            return DECLINED
+        cdef int64_t index = integer_at(inputs[1], 0)
+        if index >= (<TensorList*>inputs[0].data).length and not self.may_grow:
+            return DECLINED
+        return put(call, inputs, outputs, index, inputs[2])
+
+
+cdef class PushBack(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        return put(call, inputs, outputs, (<TensorList*>inputs[0].data).length, inputs[1])
+
+
+cdef class Scatter(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* element = &(<TensorList*>inputs[0].data).element
+        cdef const Tensor* tensor = inputs[1]
+        cdef const Tensor* indices = inputs[2]
+        cdef int64_t row, length = 0
+        if not tensor.rank or indices.rank != 1 or indices.size != tensor.shape[0]:
+            return DECLINED
+        if tensor.dtype != element.dtype or not matches(element, tensor.rank - 1, &tensor.shape[1]):
+            return DECLINED
+        for row in range(indices.size):
+            if integer_at(indices, row) < 0:
+                return DECLINED
+            length = max(length, integer_at(indices, row) + 1)
+        cdef TensorList* tensors = updatable(call, inputs, outputs, length)
+        for row in range(indices.size):
+            release(call, &tensors.items[integer_at(indices, row)])
+            share_row(&tensors.items[integer_at(indices, row)], tensor, row)
+        return DONE
+
+
+cdef class Stack(Kernel):
+    """Stacks every item, or those that an input lists."""
+
+    cdef int dtype
+    cdef int64_t length
+    cdef bint has_indices
+
+    def __init__(self, dtype, length, has_indices):
+        self.dtype, self.length, self.has_indices = dtype, length, has_indices
+
+    cdef inline const Tensor* item(self, Tensor** inputs, int64_t row) noexcept nogil:
+        return item_at(inputs[0], integer_at(inputs[1], row) if self.has_indices else row, self.dtype)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef int64_t count = (<TensorList*>inputs[0].data).length
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t row, size
+        cdef Tensor pattern
+        if self.has_indices:
+            count = inputs[1].size
+        cdef const Tensor* first = self.item(inputs, 0) if count else NULL
+        if first == NULL or first.rank == MAX_RANK or self.length not in (-1, count):
+            return DECLINED
+        if not read_shape(&pattern, inputs[1 + self.has_indices]):
+            return DECLINED
+        if not matches(&pattern, first.rank, first.shape):
+            return DECLINED
+        for row in range(count):
+            if self.item(inputs, row) == NULL or not same_shape(self.item(inputs, row), first):
+                return DECLINED
+        shape[0] = count
+        memcpy(&shape[1], first.shape, first.rank * sizeof(int64_t))
+        allocate(call, outputs, self.dtype, first.rank + 1, shape)
+        size = first.size * item_size(self.dtype)
+        charge(call, count * size / 10.0)
+        for row in range(count):
+            memcpy(outputs.data + row * size, self.item(inputs, row).data, size)
+        return DONE

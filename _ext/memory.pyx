@@ -1,0 +1,280 @@
+"""Reference-counted buffers, recycled within a call and from one call to the next.
+
+A steady stream of calls allocates nothing. The buffer freed last is reused first, while it is
+still in the cache.
+"""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cpython.ref cimport Py_INCREF, PyObject
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free, malloc
+
+from tensorlet._ext.kernel cimport invalid
+from tensorlet._ext.tensor cimport LIST, SMALL_CLASSES, item_size
+from tensorlet._ext.threads cimport hold_gil
+
+from tensorlet.core.errors import ResourceExhaustedError
+
+cdef extern from *:
+    bint multiply_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product) nogil
+    int leading_zeros "__builtin_clzll"(unsigned long long value) nogil
+    void drop_reference "Py_DECREF"(PyObject* value) nogil  # callers take the GIL themselves
+
+cdef extern from "<sys/mman.h>":
+    """
+    #ifndef MADV_HUGEPAGE
+    #define MADV_HUGEPAGE MADV_NORMAL
+    #endif
+    """
+    int MADV_HUGEPAGE
+    int madvise(void* address, size_t size, int advice) nogil
+
+cdef enum:
+    ALIGNMENT = 64
+    LARGEST_SMALL = ALIGNMENT << (SMALL_CLASSES - 1)
+    PAGE = 4096
+    HUGE_PAGE = 2 << 20
+    MOST_IDLE_BYTES = 256 << 20
+
+cdef int64_t MOST_ELEMENTS = (<int64_t>1) << 48
+cdef Call* idle_calls = NULL
+
+
+cdef Call* open_call() except NULL:
+    global idle_calls
+    cdef Call* call = idle_calls
+    if call != NULL:
+        idle_calls = call.next
+    else:
+        call = <Call*>calloc(1, sizeof(Call))
+        if call == NULL:
+            raise MemoryError
+    call.work_with_gil = call.work_since_poll = 0
+    return call
+
+
+cdef void close_call(Call* call) noexcept:
+    global idle_calls
+    recycle_scratch(call)
+    recycle_chain(call, &call.pinned)
+    call.text_room = 0
+    cdef Buffer** link = &call.large
+    cdef int64_t idle = 0
+    while link[0] != NULL:
+        if idle + link[0].capacity > MOST_IDLE_BYTES:
+            destroy(pop(link))
+        else:
+            idle += link[0].capacity
+            link = &link[0].next
+    call.next = idle_calls
+    idle_calls = call
+
+
+cdef int exhausted(const Call* call, double size) except -1 with gil:
+    raise ResourceExhaustedError(
+        f"cannot allocate {size:,.0f} bytes: the call holds {call.live_bytes:,} "
+        f"and its limit is {call.memory_limit:,}"
+    )
+
+
+cdef int too_many_elements() except -1 with gil:
+    raise ResourceExhaustedError(f"a tensor cannot have more than {MOST_ELEMENTS:,} elements")
+
+
+cdef inline void push(Buffer** chain, Buffer* buffer) noexcept nogil:
+    buffer.next = chain[0]
+    chain[0] = buffer
+
+
+cdef inline Buffer* pop(Buffer** chain) noexcept nogil:
+    cdef Buffer* buffer = chain[0]
+    chain[0] = buffer.next
+    return buffer
+
+
+cdef inline int size_class(int64_t size) noexcept nogil:
+    return 0 if size <= ALIGNMENT else 58 - leading_zeros(size - 1)
+
+
+cdef inline char* aligned(char* address, uintptr_t alignment) noexcept nogil:
+    return <char*>((<uintptr_t>address + alignment - 1) & ~(alignment - 1))
+
+
+cdef void destroy(Buffer* buffer) noexcept nogil:
+    free(buffer.memory)
+    free(buffer)
+
+
+cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
+    # Aligned by hand: glibc's aligned allocations fragment the heap when freed and repeated.
+    cdef Buffer* buffer = <Buffer*>calloc(1, sizeof(Buffer))
+    cdef char* memory = <char*>malloc(capacity + ALIGNMENT)
+    if buffer == NULL or memory == NULL:
+        free(buffer)
+        free(memory)
+        exhausted(call, capacity)
+    if capacity >= HUGE_PAGE:
+        madvise(aligned(memory, PAGE), capacity - PAGE, MADV_HUGEPAGE)
+    buffer.memory = memory
+    buffer.capacity = capacity
+    return buffer
+
+
+cdef Buffer* take_large(Call* call, int64_t size) except NULL nogil:
+    cdef Buffer** link = &call.large
+    cdef Buffer** outgrown = NULL
+    while link[0] != NULL:
+        if link[0].capacity < size:
+            outgrown = link
+        elif link[0].capacity <= min(8 * size, call.memory_limit - call.live_bytes):
+            return pop(link)
+        link = &link[0].next
+    # Replacing a buffer, rather than adding one, keeps growing shapes from piling them up.
+    if outgrown != NULL:
+        destroy(pop(outgrown))
+    return create(call, (size + PAGE - 1) // PAGE * PAGE)
+
+
+cdef inline Buffer* take(Call* call, int64_t size) except NULL nogil:
+    cdef Buffer* buffer
+    cdef int index = size_class(size)
+    if size > call.memory_limit - call.live_bytes:
+        exhausted(call, size)
+    if size > LARGEST_SMALL:
+        buffer = take_large(call, size)
+    elif call.small[index] != NULL:
+        buffer = pop(&call.small[index])
+    else:
+        buffer = create(call, ALIGNMENT << index)
+    call.live_bytes += buffer.capacity
+    buffer.references = 1
+    return buffer
+
+
+cdef void recycle(Call* call, Buffer* buffer) noexcept nogil:
+    cdef TensorList* tensors
+    cdef int64_t index
+    if buffer.is_list:
+        buffer.is_list = False
+        tensors = <TensorList*>aligned(buffer.memory, ALIGNMENT)
+        for index in range(tensors.length):
+            release(call, &tensors.items[index])
+    call.live_bytes -= buffer.capacity
+    if buffer.memory == NULL:
+        hold_gil(call)
+        drop_reference(buffer.keeper)
+        push(&call.headers, buffer)
+    elif buffer.capacity > LARGEST_SMALL:
+        push(&call.large, buffer)
+    else:
+        push(&call.small[size_class(buffer.capacity)], buffer)
+
+
+cdef void recycle_chain(Call* call, Buffer** chain) noexcept nogil:
+    while chain[0] != NULL:
+        recycle(call, pop(chain))
+
+
+cdef void recycle_scratch(Call* call) noexcept nogil:
+    recycle_chain(call, &call.step_scratch)
+
+
+cdef int64_t checked_size(int rank, const int64_t* shape) except -1 nogil:
+    cdef int64_t product = 1
+    cdef bint is_empty = False
+    cdef int axis
+    for axis in range(rank):
+        if shape[axis] < 0:
+            invalid("dimension %lld is negative: %lld", axis, shape[axis])
+        if shape[axis] == 0:
+            is_empty = True
+        elif multiply_overflows(product, shape[axis], &product) or product > MOST_ELEMENTS:
+            too_many_elements()
+    return 0 if is_empty else product
+
+
+cdef int allocate(
+    Call* call, Tensor* tensor, int dtype, int rank, const int64_t* shape
+) except -1 nogil:
+    cdef int axis
+    tensor.size = checked_size(rank, shape)
+    for axis in range(rank):
+        tensor.shape[axis] = shape[axis]
+    tensor.dtype = dtype
+    tensor.rank = rank
+    tensor.buffer = take(call, tensor.size * item_size(dtype))
+    tensor.data = aligned(tensor.buffer.memory, ALIGNMENT)
+    return 0
+
+
+cdef TensorList* allocate_list(
+    Call* call, Tensor* tensor, int64_t length, int64_t capacity
+) except NULL nogil:
+    cdef int64_t index
+    tensor.buffer = take(call, sizeof(TensorList) + checked_size(1, &capacity) * sizeof(Tensor))
+    tensor.buffer.is_list = True
+    tensor.data = aligned(tensor.buffer.memory, ALIGNMENT)
+    tensor.dtype = LIST
+    tensor.rank = 0
+    tensor.size = 1
+    cdef TensorList* tensors = <TensorList*>tensor.data
+    tensors.length = length
+    tensors.capacity = capacity
+    tensors.items = <Tensor*>(tensors + 1)
+    for index in range(length):
+        tensors.items[index].buffer = NULL
+    return tensors
+
+
+cdef void* scratch(Call* call, int64_t count, int64_t item_bytes) except NULL nogil:
+    cdef int64_t size = 0
+    if multiply_overflows(count, item_bytes, &size) or size < 0:
+        exhausted(call, <double>count * item_bytes)
+    push(&call.step_scratch, take(call, size))
+    return aligned(call.step_scratch.memory, ALIGNMENT)
+
+
+cdef char* text_space(Call* call, int64_t size) except NULL nogil:
+    if size < 0:
+        exhausted(call, size)
+    if size >= call.text_room:
+        # Chunks grow with the call's appetite, which keeps their number logarithmic.
+        call.text_room = max(size, LARGEST_SMALL)
+        if call.pinned != NULL:
+            call.text_room = max(call.text_room, min(2 * call.pinned.capacity, 16 * HUGE_PAGE))
+        push(&call.pinned, take(call, call.text_room))
+        call.text_cursor = call.pinned.memory
+    call.text_cursor += size
+    call.text_room -= size
+    return call.text_cursor - size
+
+
+cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL:
+    if size > 0 and size > call.memory_limit - call.live_bytes:
+        exhausted(call, size)
+    cdef Buffer* buffer
+    if call.headers != NULL:
+        buffer = pop(&call.headers)
+    else:
+        buffer = <Buffer*>calloc(1, sizeof(Buffer))
+        if buffer == NULL:
+            raise MemoryError
+    Py_INCREF(keeper)
+    buffer.keeper = <PyObject*>keeper
+    buffer.references = 1
+    buffer.capacity = size
+    call.live_bytes += size
+    return buffer
+
+
+cdef void free_capsule(object capsule) noexcept:
+    free(PyCapsule_GetPointer(capsule, NULL))
+
+
+cdef object disown(Buffer* buffer):
+    if buffer.memory != NULL:
+        capsule = PyCapsule_New(buffer.memory, NULL, free_capsule)
+        Py_INCREF(capsule)
+        buffer.keeper = <PyObject*>capsule
+        buffer.memory = NULL
+    return <object>buffer.keeper

@@ -1,0 +1,167 @@
+"""Copies a function into one graph, with calls inlined and control flow as nested blocks."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tensorlet.compiler.builder import Builder
+from tensorlet.compiler.nodes import BRANCH, LOOP, effect_of, known
+from tensorlet.core import dtypes
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
+from tensorlet.graph.dataflow import structure_control_flow
+from tensorlet.graph.form import Callee, Graph, Node, Value, argument, make_node
+from tensorlet.graph.importer import check_dtypes
+from tensorlet.ops import registry, structural
+
+MAX_CALL_DEPTH = 100
+MAX_NODES = 5_000_000
+
+_CALLS = {"PartitionedCall": ["f"], "StatefulPartitionedCall": ["f"]}
+_BRANCHES = dict.fromkeys(["If", "StatelessIf"], ("then_branch", "else_branch"))
+_CASES = {"Case", "StatelessCase"}
+_LOOPS = dict.fromkeys(["While", "StatelessWhile"], ("cond", "body"))
+
+
+def inline(callee: Callee, captures: Sequence[object] = ()) -> Graph:
+    """`captures` become constants in place of the last arguments."""
+    inliner = _Inliner()
+    source = inliner.measure(callee, ()).graph
+    given = len(source.arguments) - len(captures)
+    if given < 0:
+        raise InvalidArgumentError(
+            f"function {callee.function.name!r} has fewer arguments than captured values"
+        )
+    arguments = [_argument_like(value) for value in source.arguments[:given]]
+    bound = [
+        inliner.constant(capture, getattr(capture, "dtype", value.dtype))
+        if value.dtype != dtypes.RESOURCE
+        else inliner.constant(capture, value.dtype)
+        for capture, value in zip(captures, source.arguments[given:], strict=True)
+    ]
+    results = inliner.call(callee, arguments + bound)
+    return Graph(arguments, inliner.nodes, results)
+
+
+def _argument_like(value: Value) -> Value:
+    return argument(value.node.name, value.dtype, value.node.origin)
+
+
+def _callees(node: Node) -> Iterator[Callee]:
+    name = node.op.name
+    if name in _CASES:
+        yield from node.attrs["branches"]
+    for attr in _CALLS.get(name) or _BRANCHES.get(name) or _LOOPS.get(name) or ():
+        yield node.attrs[attr]
+
+
+class _Source(NamedTuple):
+    graph: Graph
+    inlined_size: int
+    depth: int
+
+
+class _Inliner(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sources: dict[Callee, _Source] = {}
+
+    def measure(self, callee: Callee, callers: tuple[Callee, ...]) -> _Source:
+        """Reads everything that a function calls, refusing what would be too much to inline."""
+        name = callee.function.name
+        if callee in callers:
+            raise InvalidArgumentError(f"function {name!r} calls itself, which is not supported")
+        if callee not in self.sources and len(callers) <= MAX_CALL_DEPTH:
+            graph = structure_control_flow(callee.function.graph(callee.attrs))
+            size, depth = len(graph.nodes) + 1, 0
+            for node in graph.nodes:
+                if node.op.kernel is None and node.attrs:
+                    for inner in _callees(node):
+                        source = self.measure(inner, (*callers, callee))
+                        size, depth = size + source.inlined_size, max(depth, source.depth + 1)
+            self.sources[callee] = _Source(graph, size, depth)
+        if callee not in self.sources or self.sources[callee].depth > MAX_CALL_DEPTH:
+            raise ResourceExhaustedError(f"calls nest more than {MAX_CALL_DEPTH} deep at {name!r}")
+        if self.sources[callee].inlined_size > MAX_NODES:
+            raise ResourceExhaustedError(f"function {name!r} expands to over {MAX_NODES:,} nodes")
+        return self.sources[callee]
+
+    def call(self, callee: Callee, inputs: Sequence[Value]) -> list[Value]:
+        graph = self.sources[callee].graph
+        expected = [value.dtype for value in graph.arguments]
+        check_dtypes(f"the arguments of function {callee.function.name!r}", inputs, expected)
+        copies: dict[Node, Sequence[Value]] = {
+            value.node: (given,) for value, given in zip(graph.arguments, inputs, strict=True)
+        }
+        for node in graph.nodes:
+            copies[node] = self._copy(node, [copies[source][port] for source, port in node.inputs])
+        return [copies[source][port] for source, port in graph.results]
+
+    def _copy(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        kernel = node.op.kernel
+        if kernel is structural.identity or kernel is structural.nothing:
+            return inputs
+        if kernel is structural.constant:
+            value = node.attrs["value"]
+            outputs = [self.constant(value, value.dtype)]
+        elif kernel is None and node.attrs and (callees := list(_callees(node))):
+            outputs = self._expand(node, callees, inputs)
+        else:
+            return self.add(Node(node.op, inputs, node.attrs, node.dtypes, node.name, node.origin))
+        if [value.dtype for value in outputs] != list(node.dtypes):
+            check_dtypes(f"the results of {node.describe()}", outputs, node.dtypes)
+        return outputs
+
+    def _expand(self, node: Node, callees: list[Callee], inputs: list[Value]) -> list[Value]:
+        if node.op.name in _CALLS:
+            return self.call(callees[0], inputs)
+        if node.op.name in _LOOPS:
+            return self._loop(node, callees[0], callees[1], inputs)
+        selector = inputs[0] if node.op.name in _CASES else self._boolean(inputs[0], node)
+        choice = known(selector)
+        if choice is not None and choice.ndim == 0:
+            index = int(choice) if node.op.name in _CASES else int(not choice)
+            return self.call(callees[index if 0 <= index < len(callees) else -1], inputs[1:])
+        return self._branch(node, selector, callees, inputs[1:])
+
+    def _boolean(self, value: Value, user: Node) -> Value:
+        if value.dtype is None or value.dtype == dtypes.BOOL:
+            return value
+        return self.add(make_node(registry.get("ToBool"), [value], {}, user.name, user.origin))[0]
+
+    def _loop(
+        self, node: Node, condition: Callee, body: Callee, inputs: list[Value]
+    ) -> list[Value]:
+        variables = [argument(node.name, dtype, node.origin) for dtype in node.dtypes]
+        with self.block() as nodes:
+            verdicts = self.call(condition, variables)
+            if len(verdicts) != 1:
+                raise InvalidArgumentError(f"the condition of {node.describe()} needs one result")
+            blocks = [Graph(variables, nodes, [self._boolean(verdicts[0], node)])]
+        with self.block() as nodes:
+            updates = self.call(body, variables)
+            check_dtypes(f"the results of the body of {node.describe()}", updates, node.dtypes)
+            blocks.append(Graph(variables, nodes, updates))
+        loop = Node(LOOP[effect_of(blocks)], inputs, {}, node.dtypes, node.name, node.origin)
+        loop.blocks = blocks
+        return [
+            initial if update == variable else output
+            for initial, variable, update, output in zip(
+                inputs, variables, updates, self.append(loop), strict=True
+            )
+        ]
+
+    def _branch(
+        self, node: Node, selector: Value, callees: list[Callee], inputs: list[Value]
+    ) -> list[Value]:
+        blocks = []
+        for callee in callees:
+            with self.block() as nodes:
+                blocks.append(Graph([], nodes, self.call(callee, inputs)))
+            check_dtypes(f"the results of {node.describe()}", blocks[-1].results, node.dtypes)
+        op = BRANCH[effect_of(blocks)]
+        branch = Node(op, [selector], {}, node.dtypes, node.name, node.origin, blocks=blocks)
+        alternatives = zip(*(block.results for block in blocks), strict=True)
+        given = set(inputs)
+        return [
+            results[0] if len(set(results)) == 1 and results[0] in given else output
+            for results, output in zip(alternatives, self.append(branch), strict=True)
+        ]

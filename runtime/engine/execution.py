@@ -1,0 +1,15 @@
+"""Compiles functions under the limits of the runtime that they belong to."""
+
+from collections.abc import Sequence
+
+from tensorlet._ext.executor import Plan
+from tensorlet.compiler import compile_plan
+from tensorlet.engine.scope import DEFAULT_SCOPE, ModelScope
+from tensorlet.graph.function import Function
+
+
+def compile_function(function: Function, captures: Sequence[object] = ()) -> Plan:
+    """`captures` are bound to the last arguments: arrays, variables' cells and tables."""
+    scope = function.library.scope if function.library else DEFAULT_SCOPE
+    assert isinstance(scope, ModelScope)
+    return compile_plan(function, captures, scope.settings.limits)

@@ -1,0 +1,84 @@
+"""What a runtime allows its calls, and what one model can reach."""
+
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, BinaryIO
+
+from tensorlet._ext.executor import Limits
+from tensorlet.engine.confinement import FileAccess
+from tensorlet.ops.registry import Op, Resource
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may run on, or its share where OMP_NUM_THREADS gives one."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpus or 1, int(share)) if share.isdecimal() and int(share) else cpus or 1
+
+
+class Settings:
+    """One runtime's limits on each call, and the ops that it adds or replaces.
+
+    Args:
+        threads: Defaults to the CPUs that the process may use.
+        memory_limit: Bytes of tensors that one call may hold. Defaults to the machine's memory.
+        time_limit: Seconds that one call may take.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        given = {"threads": threads, "memory_limit": memory_limit, "time_limit": time_limit}
+        for name, value in given.items():
+            if value is not None and not value > 0:
+                raise ValueError(f"{name} must be positive, not {value!r}")
+        self.threads = threads
+        self.memory_limit = memory_limit
+        self.time_limit = time_limit
+        self.ops: dict[str, Op] = {}
+
+    @property
+    def limits(self) -> Limits:
+        machine_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return Limits(
+            min(self.threads or usable_cpus(), 256),
+            int(min(self.memory_limit or machine_memory, machine_memory)),
+            max(1, int(min(self.time_limit, 1e9) * 1e9)) if self.time_limit else 0,
+        )
+
+
+DEFAULT_SETTINGS = Settings()
+
+
+class ModelScope:
+    """The resources and files of one loaded model, or of the functions made in one runtime."""
+
+    def __init__(self, files: FileAccess, settings: Settings) -> None:
+        self.files = files
+        self.settings = settings
+        self.resources: dict[Hashable, Any] = {}
+
+    def resource(self, key: Hashable, create: Callable[[], Resource]) -> Resource:
+        if key not in self.resources:
+            self.resources.setdefault(key, create())
+        found: Resource = self.resources[key]
+        return found
+
+    def read_file(self, op: str, path: bytes) -> bytes:
+        return self.files.read(op, path)
+
+    def open_file(self, op: str, path: bytes, *, written: bool = False) -> BinaryIO:
+        return self.files.open(op, path, written=written)
+
+    def write_file(self, op: str, path: bytes, contents: bytes) -> None:
+        self.files.write(op, path, contents)
+
+    def remove_file(self, op: str, path: bytes) -> None:
+        self.files.remove(op, path)
+
+
+DEFAULT_SCOPE = ModelScope(FileAccess(), DEFAULT_SETTINGS)
+"""For eager ops and traced functions."""

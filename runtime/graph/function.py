@@ -1,0 +1,90 @@
+"""Functions, and the libraries that give meaning to the names in their nodes."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+from tensorlet.core.errors import NotFoundError
+from tensorlet.graph.form import Graph
+from tensorlet.graph.importer import import_function_def
+from tensorlet.ops import registry
+from tensorlet.ops.registry import Op, Scope
+from tensorlet.protos import FunctionDef
+
+
+class Function:
+    """A FunctionDef that is decoded when first needed, or a graph that was traced.
+
+    Functions are told apart by identity; their names need not be unique.
+    """
+
+    def __init__(
+        self, name: str, library: "Library | None", definition: FunctionDef | None
+    ) -> None:
+        self.name = name
+        self.library = library
+        self.definition = definition
+        self._graphs: dict[tuple[tuple[str, bytes], ...], Graph] = {}
+
+    def __repr__(self) -> str:
+        return f"<function {self.name!r}>"
+
+    @classmethod
+    def from_graph(cls, name: str, graph: Graph, library: "Library | None" = None) -> "Function":
+        function = cls(name, library, None)
+        function._graphs[()] = graph
+        return function
+
+    def graph(self, attrs: tuple[tuple[str, bytes], ...] = ()) -> Graph:
+        """What the results and control outputs reach, with `attrs` in the placeholders."""
+        if self.definition is None or self.library is None:
+            return self._graphs[()]
+        if attrs not in self._graphs:
+            self._graphs[attrs] = import_function_def(self.definition, self.library, attrs)
+        return self._graphs[attrs]
+
+    def forget_graphs(self) -> None:
+        if self.definition is not None:
+            self._graphs = {}
+
+
+class Library:
+    """Each loaded model has its own, as does each Runtime, so equal names never meet."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        definitions: Iterable[FunctionDef] = (),
+        ops: Mapping[str, Op] = MappingProxyType({}),
+    ) -> None:
+        self.scope = scope
+        self.ops = ops
+        self._functions = {
+            (name := definition.signature.name): Function(name, self, definition)
+            for definition in definitions
+        }
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._functions
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            raise NotFoundError(f"function {name!r} is not defined")
+        return self._functions[name]
+
+    def op(self, name: str) -> Op | None:
+        return self.ops.get(name) or registry.find(name)
+
+    def add(self, definition: FunctionDef) -> Function:
+        name = definition.signature.name
+        self._functions[name] = function = Function(name, self, definition)
+        self.forget_graphs()
+        return function
+
+    def remove(self, name: str) -> None:
+        del self._functions[self.function(name).name]
+        self.forget_graphs()
+
+    def forget_graphs(self) -> None:
+        """Makes functions look up the names that they mention again."""
+        for function in list(self._functions.values()):
+            function.forget_graphs()
