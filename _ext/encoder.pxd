@@ -52,14 +52,14 @@ cdef class Encoder:
     cdef int add_call(self, tuple args, dict kwargs, bint converts_python_data) except -1
     cdef int add_type(self, object trace_type, PyObject* leaf) except -1
     cdef int add_token(self, Kind kind, int64_t number, object label, PyObject* leaf) except -1
+    cdef int make_room(self, Py_ssize_t rank) except -1  # for one more token
     cdef void reset(self) noexcept
 
+    cdef int _add_sequence(self, object items, int depth) except -1
     cdef int _add_other(self, object value, int depth) except -1
     cdef int _add_items(self, object kind, dict items, int depth) except -1
-    cdef int _add_array(self, object array, object source) except -1
     cdef int _add_array_like(self, object value) except -1
     cdef int _add_shaped(self, Kind kind, object shape, object label, PyObject* leaf) except -1
-    cdef int _add_dimension(self, int64_t size) except -1
     cdef int _add_literal(self, object value, int depth) except -1
     cdef int _add_object(self, object value, int depth) except -1
     cdef object _alias(self, object identity)

@@ -87,12 +87,10 @@ cdef class Encoder:
         self.is_call = True
         self.converts_python_data = converts_python_data
         for value in args:
-            self.add(value, 1)
+            add_item(self, value, 1)
         return self._add_items(dict, kwargs, 0)
 
     cdef int add(self, object value, int depth) except -1:
-        if cnp.PyArray_CheckExact(value):
-            return self._add_array(value, value)
         check_depth(depth)
         kind = type(value)
         if kind is dict:
@@ -100,10 +98,7 @@ cdef class Encoder:
         if self.converts_python_data and is_python_data(value):
             return self.add_token(PYTHON_DATA, UNKNOWN, None, <PyObject*>value)
         if kind is tuple or kind is list:
-            self.add_token(CONTAINER, len(value), kind, NULL)
-            for item in value:
-                self.add(item, depth + 1)
-            return 0
+            return self._add_sequence(value, depth)
         if value is None or kind is bool or is_python_scalar(kind):
             return self._add_literal(value, depth)
         return self._add_other(value, depth)
@@ -118,10 +113,7 @@ cdef class Encoder:
         if family == RECORD:
             return self._add_items(kind, nest.record_items(value, fields_of(kind)), depth)
         if family == SEQUENCE:
-            self.add_token(CONTAINER, len(value), kind, NULL)
-            for item in value:
-                self.add(item, depth + 1)
-            return 0
+            return self._add_sequence(value, depth)
         if family == COMPOSITE:
             return self.add_type(value.spec, <PyObject*>value)
         if family == OTHER:
@@ -138,30 +130,21 @@ cdef class Encoder:
             value = value.replace(alias_id=self._alias(identity))
         return self.add_type(value, NULL)
 
+    cdef int _add_sequence(self, object items, int depth) except -1:
+        self.add_token(CONTAINER, len(items), type(items), NULL)
+        for item in items:
+            add_item(self, item, depth + 1)
+        return 0
+
     cdef int _add_items(self, object kind, dict items, int depth) except -1:
         self.add_token(CONTAINER, len(items), kind, NULL)
         for key, item in items.items():
             self._add_literal(key, depth)
-            self.add(item, depth + 1)
-        return 0
-
-    cdef int _add_array(self, object array, object source) except -1:
-        cdef cnp.ndarray typed = <cnp.ndarray>array
-        cdef int rank = cnp.PyArray_NDIM(typed)
-        cdef int axis
-        cdef bint is_ready = array is source
-        dtype = <object>cnp.PyArray_DESCR(typed)
-        if not has_plain_dtype(typed):
-            dtype = plain_dtype(dtype)
-            is_ready = is_ready and dtype == typed.dtype
-        cdef Kind kind = ARRAY if is_ready or not self.is_call else ARRAY_LIKE
-        self.add_token(kind, rank, dtype, <PyObject*>source)
-        for axis in range(rank):
-            self._add_dimension(cnp.PyArray_DIM(typed, axis))
+            add_item(self, item, depth + 1)
         return 0
 
     cdef int _add_array_like(self, object value) except -1:
-        if is_variable(value):
+        if not isinstance(value, (cnp.ndarray, cnp.generic)) and is_variable(value):
             if self.context.encode_variables_by_resource_id:
                 reference = PyWeakref_NewRef(value.handle, None)
                 return self.add_token(IDENTITY, address_of(value.handle), reference, NULL)
@@ -170,7 +153,10 @@ cdef class Encoder:
         if not self.is_call and isinstance(getattr(value, "dtype", None), cnp.dtype):
             # Not converted, as a symbolic tensor cannot be.
             return self._add_shaped(ARRAY, value.shape, plain_dtype(value.dtype), NULL)
-        return self._add_array(np.asarray(value), value)
+        array = np.asarray(value)
+        dtype = plain_dtype(array.dtype)
+        is_ready = not self.is_call or (array is value and array.dtype == dtype)
+        return add_array(self, array, ARRAY if is_ready else ARRAY_LIKE, <PyObject*>dtype, value)
 
     cdef int add_type(self, object trace_type, PyObject* leaf) except -1:
         if not isinstance(trace_type, TypeSpec) or isinstance(trace_type, OpaqueSpec):
@@ -182,9 +168,11 @@ cdef class Encoder:
     cdef int _add_shaped(self, Kind kind, object shape, object label, PyObject* leaf) except -1:
         if shape is None:
             return self.add_token(kind, UNKNOWN, label, leaf)
+        shape = tuple(shape)
         self.add_token(kind, len(shape), label, leaf)
+        self.make_room(len(shape))
         for size in shape:
-            self._add_dimension(UNKNOWN if size is None else size)
+            add_dimension(self, UNKNOWN if size is None else size)
         return 0
 
     cdef int _add_literal(self, object value, int depth) except -1:
@@ -234,28 +222,62 @@ cdef class Encoder:
             self.aliases = {}
         return self.aliases.setdefault(identity, len(self.aliases))
 
-    cdef int add_token(self, Kind kind, int64_t number, object label, PyObject* leaf) except -1:
+    cdef int make_room(self, Py_ssize_t rank) except -1:
         cdef Encoding* encoding = &self.encoding
         if encoding.token_count == self.token_room:
             encoding.tokens = <Token*>grow(encoding.tokens, &self.token_room, sizeof(Token))
-        encoding.tokens[encoding.token_count] = Token(kind, number, <PyObject*>label, leaf)
-        encoding.token_count += 1
-        encoding.hash = mix(encoding.hash, <uint64_t>number * 16 + kind)
-        Py_XINCREF(<PyObject*>label)
-        Py_XINCREF(leaf)
-        return 0
-
-    cdef int _add_dimension(self, int64_t size) except -1:
-        cdef Encoding* encoding = &self.encoding
-        if encoding.dimension_count == self.dimension_room:
+        while encoding.dimension_count + rank > self.dimension_room:
             encoding.dimensions = <int64_t*>grow(
                 encoding.dimensions, &self.dimension_room, sizeof(int64_t)
             )
-        if self.context.include_tensor_ranks_only:
-            size = UNKNOWN
-        encoding.dimensions[encoding.dimension_count] = size
-        encoding.dimension_count += 1
         return 0
+
+    cdef int add_token(self, Kind kind, int64_t number, object label, PyObject* leaf) except -1:
+        if self.encoding.token_count == self.token_room:
+            self.make_room(0)
+        write_token(&self.encoding, kind, number, <PyObject*>label, leaf)
+        return 0
+
+
+cdef inline int add_item(Encoder encoder, object value, int depth) except -1:
+    """As `Encoder.add`, with a short cut for the usual item."""
+    if not cnp.PyArray_CheckExact(value) or not has_plain_dtype(<cnp.ndarray>value):
+        return encoder.add(value, depth)
+    cdef PyObject* dtype = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>value)
+    return add_array(encoder, <cnp.ndarray>value, ARRAY, dtype, value)
+
+
+cdef inline int add_array(
+    Encoder encoder, cnp.ndarray array, Kind kind, PyObject* dtype, object leaf
+) except -1:
+    cdef Encoding* encoding = &encoder.encoding
+    cdef int rank = cnp.PyArray_NDIM(array)
+    cdef int axis
+    if (encoding.token_count == encoder.token_room
+            or encoding.dimension_count + rank > encoder.dimension_room):
+        encoder.make_room(rank)
+    write_token(encoding, kind, rank, dtype, <PyObject*>leaf)
+    for axis in range(rank):
+        add_dimension(encoder, cnp.PyArray_DIM(array, axis))
+    return 0
+
+
+cdef inline void add_dimension(Encoder encoder, int64_t size) noexcept:
+    if encoder.context.include_tensor_ranks_only:
+        size = UNKNOWN
+    encoder.encoding.dimensions[encoder.encoding.dimension_count] = size
+    encoder.encoding.dimension_count += 1
+
+
+cdef inline void write_token(
+    Encoding* encoding, Kind kind, int64_t number, PyObject* label, PyObject* leaf
+) noexcept:
+    cdef Token* token = &encoding.tokens[encoding.token_count]
+    token.kind, token.number, token.label, token.leaf = kind, number, label, leaf
+    encoding.token_count += 1
+    encoding.hash = mix(encoding.hash, <uint64_t>number * 16 + kind)
+    Py_XINCREF(label)
+    Py_XINCREF(leaf)
 
 
 cdef Encoder borrow_encoder():

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet._ext.cell import Cell
 from tensorlet._ext.encoder import is_variable
 from tensorlet._ext.executor import Plan
 from tensorlet._ext.results import Recipe, make_recipe
@@ -255,11 +254,10 @@ class Signature(ConcreteFunction):
 
 
 def _bound_value(capture: Any) -> object:
-    if hasattr(capture, "handle") or isinstance(capture, Cell):
-        return getattr(capture, "handle", capture)
     if hasattr(capture, "asset_path"):
         return to_array(capture.asset_path, dtypes.STRING)
-    return np.asarray(capture)
+    value = getattr(capture, "handle", capture)
+    return np.asarray(value) if hasattr(value, "__array__") else value
 
 
 class _Verbatim(str):

@@ -172,6 +172,8 @@ class Match:
             return None
         if dtypes.as_dtype(dtype) != spec.dtype:
             _require(self._conversion is Conversion.ARRAYS)
+            if type(value) is np.ndarray and dtype.kind == spec.dtype.kind == "f":
+                return partial(np.asarray, dtype=spec.dtype)  # No value needs checking.
         elif not is_symbolic and not is_variable(value):
             return plain_array
         return partial(_convert, spec.dtype, None)

@@ -1,6 +1,7 @@
 """A function's parameters, and how a call's arguments bind to them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,8 +42,8 @@ class Parameters(NamedTuple):
         from inspect import Parameter, signature
 
         anything = cls(varargs="args", varkw="kwargs")
-        if isinstance(function, np.ufunc):  # It refuses the defaults that it advertises.
-            return anything
+        if isinstance(function.func if isinstance(function, partial) else function, np.ufunc):
+            return anything  # A ufunc refuses the defaults that it advertises.
         try:
             declared = signature(function).parameters.values()
         except ValueError:

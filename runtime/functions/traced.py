@@ -106,7 +106,7 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
 
     def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
         arguments = self.parameters.bind(self.name, args, kwargs)
-        if not self.tracing_count:
+        if self.input_signature and not self.tracing_count:
             self._check_declared(arguments)
         signature = self._signature_of(arguments)
         arguments_type = make_function_signature(signature)
