@@ -171,3 +171,8 @@ def test_unusable_arguments():
         type_of(np.zeros(1, "M8[s]"))
     with pytest.raises(TypeError, match="must return a TraceType"):
         type_of(type("Wrong", (), {"__tf_tracing_type__": lambda self, context: 1})())
+
+
+def test_a_custom_type_dispatches_by_its_subtyping():
+    f = tl.function(lambda bounded: bounded.limit)
+    assert [f(Bounded(limit)) for limit in (5, 3, 7, 3, 6)] == [5, 5, 7, 5, 7]
