@@ -8,6 +8,7 @@ import tensorflow as tf
 from oracle import TOLERANCES
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 import tensorlet as tl
 from tensorlet.core import dtypes, nest
@@ -31,6 +32,7 @@ def run_in_tensorflow(function, arguments):
     for definition in definitions:
         runtime.add_function_def(definition)
     try:
+        function_def_to_graph(definitions[0])  # As the loader does: this infers and checks shapes.
         inputs = [x if tf.is_tensor(x) else tf.constant(x) for x in arguments]
         results = execute.execute(name, len(definitions[0].ret), inputs, None, runtime)
     finally:
@@ -45,8 +47,9 @@ def assert_like_numpy(got, want, tolerance=None):
         ours, theirs = np.asarray(ours), np.asarray(theirs)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if ours.dtype.name in dtypes.INEXACT:
+            wide = complex if ours.dtype.kind == "c" else float
             bound = tolerance or TOLERANCES.get(ours.dtype.name, 1e-9)
-            np.testing.assert_allclose(ours, theirs, bound, bound)
+            np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), bound, bound)
         else:
             np.testing.assert_array_equal(ours, theirs)
 

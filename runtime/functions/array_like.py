@@ -74,6 +74,12 @@ class ArrayLike(NDArrayOperatorsMixin):
     def __index__(self) -> int:
         return self.__array__().__index__()
 
+    def item(self) -> Any:
+        return self.__array__().item()
+
+    def tolist(self) -> Any:
+        return self.__array__().tolist()
+
     def __round__(self, ndigits: int | None = None) -> Any:
         return np.round(self).astype(np.int64) if ndigits is None else np.round(self, ndigits)
 

@@ -107,13 +107,13 @@ class Graph:
         attrs = {"value": array, "dtype": array.dtype}
         return self.add_node(self._const, (), attrs, (array.dtype,), (array.shape,), name)
 
-    def scalar(self, number: complex, dtype: DType) -> Value:
-        """A Python number as a constant, shared with its equals."""
-        has_signed_zero = not number or type(number) is complex
-        key = (dtype, repr(number) if has_signed_zero else number)
+    def shared_constant(self, numbers: complex | tuple[int, ...], dtype: DType) -> Value:
+        """A Python number, or a tuple of ints, as a constant that is shared with its equals."""
+        may_hide_sign = not numbers or type(numbers) is complex  # 0.0 == -0.0
+        key = (dtype, repr(numbers) if may_hide_sign else numbers)
         value = self._constants.get(key)
         if value is None:
-            value = self._constants[key] = self.constant(np.array(number, dtype))
+            value = self._constants[key] = self.constant(np.array(numbers, dtype))
         return value
 
     def operand(self, source: Any) -> Tensor:
@@ -257,7 +257,9 @@ class Graph:
         if outer is None or outer._finished:
             raise _out_of_scope(f"{tensor!r} of {tensor.graph.name!r}")
         if tensor.known_value is not None:
-            return self.tensor(self._snapshot(tensor.known_value))
+            if tensor.source not in self._constants:
+                self._constants[tensor.source] = self.constant(tensor.known_value)
+            return self.tensor(self._constants[tensor.source])
         if source is tensor:
             source = tensor.with_shape(tensor.shape)  # The original may yet be changed in place.
         return self._capture(tensor.source, source, tensor.dtype, tensor.shape)

@@ -98,7 +98,8 @@ class Tensor(ArrayLike):
             raise TypeError(
                 f"{self!r} is symbolic: it has no value while tracing, so it cannot become a "
                 "NumPy array or a Python number. Use it directly, with x.astype(dtype) to convert "
-                "it, np.stack to join several, tl.constant(array)[x] to index by it and "
+                "it, np.stack to join several, tl.constant(array)[x] to index by it, "
+                "np.zeros_like(a, shape=...) to size an array by it, and "
                 "tl.while_loop to loop over it"
             )
         return np.array(self.known_value, dtype)

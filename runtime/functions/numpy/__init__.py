@@ -6,6 +6,7 @@ kernels for. Importing a topic's module enters its functions in the table.
 
 from tensorlet.functions.numpy import (
     creation,
+    fourier,
     joining,
     linalg,
     ordering,
@@ -22,6 +23,7 @@ __all__ = [
     "apply_function",
     "apply_ufunc",
     "creation",
+    "fourier",
     "get_item",
     "joining",
     "linalg",

@@ -6,12 +6,17 @@ from tensorlet.functions.numpy.lowering import recording
 from tensorlet.functions.tensor import Memory, Sharing, Tensor
 
 
-def view(base: Tensor, contents: Tensor, key: Any = None) -> Tensor:
-    """A tensor that shares memory with `base`. With a `key`, it is `base[key]`."""
+def view(base: Any, contents: Tensor, key: Any = None) -> Tensor:
+    """A new tensor, which shares memory with `base` if that is a tensor and not a scalar.
+
+    With a `key`, it is `base[key]`.
+    """
+    result = contents.with_shape(contents.shape)
+    if not isinstance(base, Tensor) or base.shape == ():
+        return result
     if base.sharing is None:
         base.sharing = Sharing(Memory(), 0)
     memory = base.sharing.memory
-    result = contents.with_shape(contents.shape)
     result.sharing = Sharing(memory, memory.writes, None if key is None else base, key)
     return result
 

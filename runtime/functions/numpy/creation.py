@@ -1,6 +1,6 @@
 """Functions that make new arrays.
 
-Those that take no array reach us only through `like=`: `np.zeros(np.shape(x), like=x)`.
+Those that take no array reach us only through `like=`: `np.arange(np.size(x), like=x)`.
 """
 
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import (
     Size,
     as_size,
@@ -112,10 +113,10 @@ def _on_or_below(m: Tensor, k: Any) -> Tensor:
     return tri(size_along(m, -min(rank(m), 2)), size_along(m, -1), k, bool)
 
 
-@implements(np.diag, view=True)
+@implements(np.diag, view=None)
 def diag(v: Any, k: int = 0) -> Any:
     if rank(v) == 2:
-        return diagonal(v, k)
+        return aliasing.view(v, diagonal(v, k))
     if rank(v) != 1:
         raise ValueError(f"numpy.diag takes a vector or a matrix, not shape {v.shape}")
     columns = np.pad(v, (max(k, 0), max(-k, 0)))

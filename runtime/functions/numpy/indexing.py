@@ -49,6 +49,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     if current_graph() is None:
         with x.graph.as_default():
             return get_item(x, key)
+    if isinstance(key, bool) or (getattr(key, "shape", None) == () and key.dtype == dtypes.BOOL):
+        return get_item(get_item(x, None), ravel(key))
     items = _read_key(x, key)
     if any(map(_is_array, items)):
         result = _index_with_arrays(x, items)
@@ -130,7 +132,7 @@ def _read_item(item: Any) -> Any:
     if kind(array.dtype) not in "biu":
         raise IndexError(f"an index must hold integers or booleans, not {array.dtype}")
     if array.shape == () and array.dtype == dtypes.BOOL:
-        raise untraceable("indexing with a single boolean")
+        raise untraceable("a single boolean in this index")
     return as_size(array) if array.shape == () else array
 
 

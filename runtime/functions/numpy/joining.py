@@ -18,6 +18,7 @@ from tensorlet.functions.numpy.lowering import (
     cast,
     emit,
     index_range,
+    is_sequence,
     known_shape,
     promote,
     rank,
@@ -32,6 +33,7 @@ from tensorlet.functions.numpy.shaping import (
     as_volume,
     broadcast_to,
     expand_dims,
+    moveaxis,
     ravel,
     reshape,
     with_rank,
@@ -94,10 +96,18 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
     return concatenate([arr, values], axis)
 
 
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
+    x, axis = along(arr, axis)
+    kept = np.ones_like(x, bool, shape=[size_along(x, axis)])
+    kept[obj] = False
+    return gather(x, np.flatnonzero(kept), axis)
+
+
 @implements(np.array_split, view=True)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x, axis = along(ary, axis)
-    if isinstance(indices_or_sections, list | tuple) or np.ndim(indices_or_sections):
+    if is_sequence(indices_or_sections):
         cuts = as_sizes(indices_or_sections)
     else:
         count, length = int(indices_or_sections), size_along(x, axis)
@@ -176,7 +186,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     x = as_tensor(array)
     if mode != "constant" and mode not in _PADDING_SOURCES:
         raise untraceable(f"the mode {mode!r} of numpy.pad")
-    widths = [as_sizes(pair) for pair in np.broadcast_to(as_array(pad_width), (rank(x), 2))]
+    widths = _pairs(pad_width, rank(x))
     if any(width is not None and width < 0 for pair in widths for width in static(pair)):
         raise ValueError("pad_width cannot contain negative values")
     if mode == "constant":
@@ -188,6 +198,21 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
                 x, _PADDING_SOURCES[mode](index_range(-before, length + after), length), axis
             )
     return x
+
+
+def _pairs(widths: Any, ndim: int) -> list[list[Size]]:
+    """Broadcasts to a pair for each axis. In Python, so that a known width stays known."""
+
+    def stretched(items: Any, count: int) -> list[Any]:
+        listed = list(items) if is_sequence(items) else [items]
+        if len(listed) not in (1, count):
+            raise ValueError(f"pad_width {widths} does not fit an array of rank {ndim}")
+        return listed * count if len(listed) == 1 else listed
+
+    is_nested = is_sequence(widths) and is_sequence(widths[0])
+    return [
+        as_sizes(stretched(pair, 2)) for pair in stretched(widths if is_nested else [widths], ndim)
+    ]
 
 
 def _pad_with_constant(x: Tensor, widths: list[list[Size]], value: Tensor) -> Tensor:
@@ -220,6 +245,21 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     for _ in range(n):
         x = subtract(slice_along(x, axis, 1, None), slice_along(x, axis, None, -1))
     return x
+
+
+@implements(np.lib.stride_tricks.sliding_window_view, view=True)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
+    windows, result = as_sizes(window_shape), as_tensor(x)
+    axes = (
+        range(rank(x)) if axis is None else [axis_index(each, rank(x)) for each in as_sizes(axis)]
+    )
+    for each, window in zip(axes, windows, strict=True):
+        count = size_along(result, each) - window + 1
+        if isinstance(count, int) and count <= 0:
+            raise ValueError("the window cannot be larger than the array")
+        positions = expand_dims(index_range(0, count), 1) + index_range(0, window)
+        result = moveaxis(gather(result, positions, each), each + 1, -1)
+    return result
 
 
 if hasattr(np, "unstack"):  # From NumPy 2.1.

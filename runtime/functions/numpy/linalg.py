@@ -1,4 +1,4 @@
-"""`numpy.linalg`: norms, and solving and factoring matrices."""
+"""`numpy.linalg`: norms, and solving and factoring matrices. Also covariance."""
 
 import collections
 from typing import Any
@@ -111,3 +111,35 @@ def solve(a: Any, b: Any) -> Tensor:
     batch = broadcast_sizes([sizes(x)[:-2] for x in (matrices, right)])
     matrices, right = (broadcast_to(x, batch + sizes(x)[-2:]) for x in (matrices, right))
     return emit("MatrixSolve", matrices, right, shape=right.shape)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    if n == 0:
+        return np.zeros_like(a) + np.eye(np.size(a, -1), dtype=a.dtype, like=a)
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n == 1:
+        return a
+    root = matrix_power(a, n // 2)
+    return root @ root @ a if n % 2 else root @ root
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    parts = [as_tensor(each) for each in (m, y) if each is not None]
+    rows = np.vstack([part if rowvar else part.T for part in parts])
+    rows = rows.astype(np.result_type(rows.dtype, np.float64))
+    deviations = rows - rows.mean(1, keepdims=True)
+    freedom = np.size(rows, 1) - (int(not bias) if ddof is None else ddof)
+    covariance = deviations @ deviations.T.conj() / np.maximum(freedom, 0)
+    return np.squeeze(covariance) if rows.shape[0] == 1 else covariance
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = cov(x, y, rowvar)
+    if covariance.shape == ():
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance))
+    return np.clip(covariance / deviations[:, None] / deviations, -1, 1)

@@ -63,8 +63,9 @@ def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
     """As `np.asarray`, to a tensor of the graph being recorded."""
     graph = recording()
     if type(value) in PYTHON_NUMBERS and dtype is not None:
-        return Tensor(graph, graph.scalar(value, dtype), dtype, ())
-    tensor = graph.operand(as_array(value))
+        return Tensor(graph, graph.shared_constant(value, dtype), dtype, ())
+    is_own = isinstance(value, Tensor) and value.graph is graph
+    tensor: Tensor = value if is_own else graph.operand(as_array(value))
     return tensor if dtype is None else cast(tensor, dtype)
 
 
@@ -148,10 +149,13 @@ def as_size(value: Any) -> Size:
     return Number.of(cast(value, dtypes.INT64))
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or bool(getattr(value, "shape", ()))
+
+
 def as_sizes(shape: Any) -> list[Size]:
     """Reads what NumPy takes for a shape: one size, or a sequence of them."""
-    is_sequence = isinstance(shape, Sequence) or bool(getattr(shape, "shape", ()))
-    return [as_size(size) for size in (shape if is_sequence else [shape])]
+    return [as_size(size) for size in (shape if is_sequence(shape) else [shape])]
 
 
 def static(items: Iterable[Size]) -> tuple[int | None, ...]:
@@ -163,7 +167,9 @@ def vector(items: Sequence[Size]) -> Tensor:
     if any(isinstance(item, Tensor) for item in items):
         return emit("Pack", [as_tensor(item, dtypes.INT64) for item in items], shape=(len(items),))
     graph = recording()
-    return graph.tensor(graph.constant(np.array(items, np.int64)))
+    return Tensor(
+        graph, graph.shared_constant(tuple(items), dtypes.INT64), dtypes.INT64, (len(items),)
+    )
 
 
 def scalar(item: Size) -> Tensor:
@@ -208,13 +214,17 @@ def emit(
 ) -> Tensor:
     """Records a pure op and returns one output, with `shape` if the caller knows it already."""
     graph = recording()
-    input_dtypes = tuple(
-        tuple(x.dtype for x in each) if isinstance(each, list) else each.dtype for each in inputs
-    )
-    op, complete, output_dtypes = bound_op(op_name, input_dtypes, **attrs)
-    flat = [
-        graph.operand(x) for each in inputs for x in (each if isinstance(each, list) else [each])
-    ]
+    flat: list[Tensor] = []
+    input_dtypes: list[Any] = []
+    for each in inputs:
+        if isinstance(each, list):
+            flat += map(graph.operand, each)
+            input_dtypes.append(tuple(x.dtype for x in each))
+        else:
+            flat.append(graph.operand(each))
+            input_dtypes.append(each.dtype)
+    op, complete, output_dtypes = bound_op(op_name, tuple(input_dtypes), **attrs)
     shapes = infer_shapes(op, flat, complete) if shape is INFERRED else [shape] * len(output_dtypes)
     value = graph.add_node(op, [x.source for x in flat], complete, output_dtypes, shapes, op_name)
-    return graph.tensor(value.node.outputs[port] if port else value)
+    value = value._replace(port=port) if port else value
+    return Tensor(graph, value, output_dtypes[port], shapes[port])

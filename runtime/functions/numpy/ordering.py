@@ -137,12 +137,14 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
     example = q if type(q) in (int, float) else np.zeros(1, fractions.dtype)
     dtype = np.quantile(np.zeros(1, samples.dtype), example).dtype
     position = as_tensor(fractions, dtypes.FLOAT64) * (size_along(samples, 0) - 1)
+    values = samples if kind(samples.dtype) == "f" else cast(samples, dtypes.FLOAT64)
     low, high = (
-        cast(gather(samples, cast(nearest(position), dtypes.INT64), 0), dtypes.FLOAT64)
-        for nearest in (np.floor, np.ceil)
+        gather(values, cast(nearest(position), dtypes.INT64), 0) for nearest in (np.floor, np.ceil)
     )
     weight = (position - np.floor(position))[(..., *[None] * (rank(samples) - 1))]
-    return _statistic(cast(low + (high - low) * weight, dtype), samples, axes, keepdims)
+    gap = high - low
+    between = np.where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+    return _statistic(as_tensor(between, dtype), samples, axes, keepdims)
 
 
 @implements(np.percentile)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.functions.array_like import ArrayLike
+from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import (
     as_array,
     as_tensor,
@@ -21,13 +22,15 @@ from tensorlet.functions.tensor import Tensor
 
 
 @implements(np.copy)
-def copy(a: Any) -> Tensor:
+def copy(a: Any, order: str = "K") -> Tensor:
+    """A tensor has no memory layout for `order` to choose."""
     return as_tensor(a)
 
 
-@implements(np.astype)
+@implements(np.astype, view=None)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Tensor:
-    return as_tensor(x, dtypes.as_dtype(dtype))
+    result = as_tensor(x, dtypes.as_dtype(dtype))
+    return aliasing.view(None if copy or result.dtype != x.dtype else x, result)
 
 
 @implements(np.result_type)

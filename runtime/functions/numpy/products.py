@@ -1,7 +1,9 @@
 """Matrix and tensor products."""
 
 import collections
+import functools
 import math
+import operator
 import string
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.specs import shapes_compatible
+from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.indexing import gather
 from tensorlet.functions.numpy.lowering import (
     as_size,
@@ -25,6 +28,7 @@ from tensorlet.functions.numpy.lowering import (
     size_along,
     sizes,
     untraceable,
+    widen,
 )
 from tensorlet.functions.numpy.shaping import (
     broadcast_sizes,
@@ -35,6 +39,7 @@ from tensorlet.functions.numpy.shaping import (
     reshape,
     squeeze,
     transpose,
+    with_rank,
 )
 from tensorlet.functions.numpy.table import implements
 from tensorlet.functions.tensor import Tensor
@@ -46,7 +51,7 @@ def _factors(*values: Any) -> tuple[list[Tensor], DType]:
     Booleans and most integers lack kernels. In int64 they give the same low bits.
     """
     tensors = [as_tensor(value) for value in values]
-    dtype = dtypes.as_dtype(np.result_type(*(x.dtype for x in tensors)))
+    dtype = functools.reduce(np.promote_types, [x.dtype for x in tensors])
     working = dtype if kind(dtype) in "fc" or dtype == dtypes.INT32 else dtypes.INT64
     return [cast(x, working) for x in tensors], dtype
 
@@ -78,7 +83,16 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     return squeeze(matmul(expand_dims(a, -2), expand_dims(b, -1)), (-2, -1))
 
 
-GENERALIZED_UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {np.matmul: matmul, np.vecdot: vecdot}
+def _matmul_ufunc(x1: Any, x2: Any) -> Tensor:
+    """Unlike `np.dot`, it has no loop for bfloat16 and answers in float32."""
+    factors = [as_tensor(x) for x in (x1, x2)]
+    return matmul(*(widen(x) if x.dtype.kind == "V" else x for x in factors))
+
+
+GENERALIZED_UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
+    np.matmul: _matmul_ufunc,
+    np.vecdot: vecdot,
+}
 
 
 @implements(np.tensordot)
@@ -155,7 +169,24 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     return matmul(windows, v[::-1])
 
 
-@implements(np.einsum, view=True)
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+    if mode == "same":
+        raise untraceable("the mode 'same' of numpy.correlate")
+    return convolve(a, _conjugated(v)[::-1], mode)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Tensor:
+    a, b = as_tensor(a), as_tensor(b)
+    ndim = max(rank(a), rank(b))
+    a, b = with_rank(a, ndim), with_rank(b, ndim)
+    odd, even = tuple(range(1, 2 * ndim, 2)), tuple(range(0, 2 * ndim, 2))
+    blocks = expand_dims(a, odd) * expand_dims(b, even)
+    return reshape(blocks, list(map(operator.mul, sizes(a), sizes(b))))
+
+
+@implements(np.einsum, view=None)
 def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any = False) -> Tensor:
     """Contracts the operands from left to right, two at a time as the op requires."""
     if not isinstance(subscripts, str):
@@ -178,7 +209,8 @@ def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any 
         equation = f"{','.join(terms[:2])}->{term}"
         result = emit("Einsum", tensors[:2], equation=equation, shape=tuple(map(lengths.get, term)))
         if not terms[2:]:
-            return cast(result, dtype)
+            is_view = len(operands) == 1 and set(terms[0]) == set(output)
+            return aliasing.view(operands[0] if is_view else None, cast(result, dtype))
         tensors, terms = [result, *tensors[2:]], [term, *terms[2:]]
 
 

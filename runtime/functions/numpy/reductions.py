@@ -40,6 +40,8 @@ def reduced_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
 def _reduce(op_name: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     if x.dtype == dtypes.BOOL:
         op_name = _BOOLEAN_OPS[op_name]
+    if x.shape == () and axis in (0, -1):  # NumPy lets a scalar pass for a vector.
+        axis = None
     if x.shape is None:
         axes = index_range(0, ndim(x)) if axis is None else vector(np.ravel(axis).tolist())
         shape = () if axis is None and not keepdims else None
@@ -99,7 +101,7 @@ _totals("Prod", np.multiply, 1, np.prod, np.nanprod)
 
 
 def _require_elements(x: Tensor, axis: Any, what: str) -> None:
-    if x.shape is not None and any(x.shape[each] == 0 for each in reduced_axes(x, axis)):
+    if x.shape and any(x.shape[each] == 0 for each in reduced_axes(x, axis)):
         raise ValueError(f"cannot take the {what} over an empty axis, of shape {x.shape}")
 
 
@@ -127,7 +129,7 @@ _extremes("Max", np.maximum, -np.inf, (np.max, np.amax), np.nanmax)
 _extremes("Min", np.minimum, np.inf, (np.min, np.amin), np.nanmin)
 
 
-def _position_of(op_name: str, function: Any) -> None:
+def _position_of(op_name: str, worst: float, function: Any, skipping_nan: Any) -> None:
     @implements(function)
     def position(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
         x, index = along(a, axis)
@@ -141,9 +143,14 @@ def _position_of(op_name: str, function: Any) -> None:
             return result
         return reshape(result, [1] * rank(a)) if axis is None else np.expand_dims(result, index)
 
+    @implements(skipping_nan)
+    def position_among_numbers(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        numbers = np.where(np.isnan(a), worst, a) if kind(a.dtype) == "f" else a
+        return position(numbers, axis, keepdims=keepdims)
 
-_position_of("ArgMax", np.argmax)
-_position_of("ArgMin", np.argmin)
+
+_position_of("ArgMax", -np.inf, np.argmax, np.nanargmax)
+_position_of("ArgMin", np.inf, np.argmin, np.nanargmin)
 
 
 @implements(np.all)
@@ -249,6 +256,25 @@ def _scans(op_name: str, function: Any) -> None:
 
 _scans("Cumsum", np.cumsum)
 _scans("Cumprod", np.cumprod)
+
+
+def running_extreme(choose: np.ufunc, a: Any, axis: int) -> Any:
+    """No op does this, so each round doubles how far back every element has looked."""
+    x, axis = along(a, axis)
+    length = known_shape(x)[axis]
+    if length is None:
+        raise untraceable(f"numpy.{choose.__name__}.accumulate along an unknown dimension")
+    result = np.copy(x)
+    for power in range(max(length - 1, 0).bit_length()):
+        result = choose(result, np.take(result, np.maximum(np.arange(length) - 2**power, 0), axis))
+    return result
+
+
+def log_sum_exp(a: Any, axis: Any, keepdims: bool = False) -> Any:
+    x = cast(a, np.result_type(a.dtype, np.float16))
+    peak = np.nan_to_num(np.max(x, axis, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
+    result = peak + np.log(np.sum(np.exp(x - peak), axis, keepdims=True))
+    return result if keepdims else np.squeeze(result, reduced_axes(x, axis))
 
 
 @implements(np.trace)

@@ -80,7 +80,8 @@ def ravel(a: Any) -> Tensor:
 
 def along(a: Any, axis: int | None) -> tuple[Tensor, int]:
     """The array and axis that a function works on. Without an axis, NumPy flattens the array."""
-    x = ravel(a) if axis is None else as_tensor(a)
+    x = as_tensor(a)
+    x = ravel(x) if axis is None or x.shape == () else x
     return x, axis_index(axis or 0, rank(x))
 
 
@@ -149,15 +150,10 @@ def as_volume(a: Any) -> Tensor:
     return expand_dims(x, 2) if rank(x) == 2 else x
 
 
-def _views(arrays: Sequence[Any], results: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    pairs = zip(arrays, results, strict=True)
-    return tuple(aliasing.view(a, x) if isinstance(a, Tensor) else x for a, x in pairs)
-
-
 def _at_least(function: Any, extend: Any) -> None:
-    @implements(function, view=True)
+    @implements(function, view=None)
     def lower(*arys: Any) -> Any:
-        results = _views(arys, [extend(each) for each in arys])
+        results = tuple(aliasing.view(each, extend(each)) for each in arys)
         return results[0] if len(results) == 1 else results
 
 
@@ -211,9 +207,9 @@ def broadcast_together(arrays: Sequence[Any]) -> list[Tensor]:
     return [broadcast_to(x, common) for x in tensors]
 
 
-@implements(np.broadcast_arrays, view=True)
+@implements(np.broadcast_arrays, view=None)
 def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
-    return _views(args, broadcast_together(args))
+    return tuple(map(aliasing.view, args, broadcast_together(args)))
 
 
 @implements(np.flip, view=True)

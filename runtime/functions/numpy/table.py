@@ -18,16 +18,17 @@ _NEUTRAL = {"out": None, "order": "C", "subok": False, "device": None, "casting"
 class _Entry(NamedTuple):
     lower: Callable[..., Any]
     parameters: Mapping[str, object]
-    returns_view: bool
+    view: bool | None
 
 
 _FUNCTIONS: dict[Any, _Entry] = {}
 
 
-def implements(*functions: Any, view: bool = False) -> Callable[[Lowering], Lowering]:
+def implements(*functions: Any, view: bool | None = False) -> Callable[[Lowering], Lowering]:
     """Declares a lowering. It has NumPy's parameters, as far as it supports them.
 
-    With `view`, NumPy's result may share memory with the arguments.
+    `view` says whether NumPy's result may share memory with the first argument. With None that
+    depends on the arguments, and the lowering calls `aliasing.view` itself.
     """
 
     def enter(lower: Lowering) -> Lowering:
@@ -47,13 +48,16 @@ def apply_function(
             return apply_function(tensor, function, args, kwargs)
     if function not in _FUNCTIONS:
         raise untraceable(_name(function))
-    lower, parameters, returns_view = _FUNCTIONS[function]
+    lower, parameters, view = _FUNCTIONS[function]
     for keyword in kwargs.keys() - parameters.keys():
         value = kwargs[keyword]
         if keyword not in _NEUTRAL or not (value is None or _is_same(value, _NEUTRAL[keyword])):
             raise untraceable(f"the keyword {keyword!r} of {_name(function)}")
     result = lower(*args, **{key: value for key, value in kwargs.items() if key in parameters})
-    return _as_new_arrays(result, tensor if returns_view else None)
+    if view is None:
+        return result
+    first = args[0] if args else kwargs.get(next(iter(parameters)))
+    return _as_new_arrays(result, first if view else None)
 
 
 def _name(function: Any) -> str:
@@ -65,10 +69,9 @@ def _is_same(value: object, neutral: object) -> bool:
     return type(value) is type(neutral) and value == neutral
 
 
-def _as_new_arrays(result: Any, base: Tensor | None) -> Any:
+def _as_new_arrays(result: Any, base: Any) -> Any:
     """A lowering with nothing to do returns its argument, where NumPy makes a new array."""
     if type(result) in (list, tuple):
         return type(result)(_as_new_arrays(item, base) for item in result)
-    if not isinstance(result, Tensor) or (isinstance(result, Number) and result is not base):
-        return result
-    return result.with_shape(result.shape) if base is None else aliasing.view(base, result)
+    is_size = isinstance(result, Number) and result is not base
+    return aliasing.view(base, result) if isinstance(result, Tensor) and not is_size else result

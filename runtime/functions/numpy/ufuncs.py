@@ -25,6 +25,7 @@ from tensorlet.functions.numpy.lowering import (
     untraceable,
 )
 from tensorlet.functions.numpy.products import GENERALIZED_UFUNCS
+from tensorlet.functions.numpy.reductions import log_sum_exp, running_extreme
 from tensorlet.functions.numpy.shaping import broadcast_like
 from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.ops import shapes
@@ -36,8 +37,14 @@ _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.minimum: np.min,
     np.logical_and: np.all,
     np.logical_or: np.any,
+    np.logaddexp: log_sum_exp,
 }
-_ACCUMULATIONS: dict[np.ufunc, Callable[..., Any]] = {np.add: np.cumsum, np.multiply: np.cumprod}
+_ACCUMULATIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.cumsum,
+    np.multiply: np.cumprod,
+    np.maximum: functools.partial(running_extreme, np.maximum),
+    np.minimum: functools.partial(running_extreme, np.minimum),
+}
 _METHODS = {"reduce": _REDUCTIONS, "accumulate": _ACCUMULATIONS}
 _NUMBER_TYPES = {"i": int, "f": float, "c": complex}
 
@@ -89,6 +96,9 @@ def _elementwise(graph: Graph, ufunc: np.ufunc, inputs: Sequence[Any], dtype: DT
         elif type(x) is Number:
             is_exact = ufunc in COMPARISONS and _meets_integers(inputs)
             types.append(x.dtype if is_exact else _NUMBER_TYPES[x.dtype.kind])
+        elif isinstance(x, np.floating):
+            types.append(x.dtype)
+            x = x.item()
         else:
             x = as_array(x)
             types.append(x.dtype)
@@ -101,7 +111,7 @@ def _elementwise(graph: Graph, ufunc: np.ufunc, inputs: Sequence[Any], dtype: DT
     shape: Shape = ()
     for x, wanted in zip(operands, input_dtypes, strict=True):
         if type(x) in PYTHON_NUMBERS:
-            values.append(graph.scalar(x, wanted))
+            values.append(graph.shared_constant(x, wanted))
             continue
         if type(x) is not Tensor or x.graph is not graph or x.dtype is not wanted:
             x = as_tensor(x, wanted)
