@@ -76,5 +76,5 @@ def test_raw_ops_name_their_outputs():
     check_traced(program, np.array([3, 1, 3], np.int32), unknown=True)
     with pytest.raises(AttributeError, match="NoSuchOp"):
         tl.raw_ops.NoSuchOp(x=1)
-    with pytest.raises(TypeError, match="AddV2: input . should be"):
+    with pytest.raises(TypeError, match=r"AddV2: input . should be"):
         tl.function(lambda x: tl.raw_ops.AddV2(x=x, y=x > 0))(IMAGE)
