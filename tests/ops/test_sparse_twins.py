@@ -1,0 +1,65 @@
+"""Each native kernel on sparse data agrees with its NumPy twin, on valid and on damaged input."""
+
+import numpy as np
+import pytest
+from oracle import assert_same
+
+from tensorlet.core import errors
+from tensorlet.engine.eager import convert_operand, execute
+from tensorlet.ops import registry
+from tensorlet.ops.arguments import bind
+
+INDICES, SHAPE = np.array([[0, 1], [0, 2], [2, 0]]), np.array([4, 3])
+ROWS, SPLITS = np.array([0, 0, 2]), np.array([0, 2, 2, 3])
+VALUES, ZERO = np.array([1, 2, 3], np.float32), np.array(0, np.float32)
+MATRIX, COUNT = np.arange(6, dtype=np.float32).reshape(3, 2), np.array(4)
+
+CALLS = [
+    ("SparseToDense", [INDICES, SHAPE, VALUES, ZERO], {}),
+    ("SparseToDense", [INDICES, SHAPE, VALUES, ZERO], {"validate_indices": False}),
+    ("SparseReshape", [INDICES, SHAPE, np.array([2, -1, 2])], {}),
+    ("SparseFillEmptyRows", [INDICES, VALUES, SHAPE, ZERO], {}),
+    ("SparseTensorDenseMatMul", [INDICES, VALUES, SHAPE, MATRIX], {}),
+    ("SegmentMax", [MATRIX, ROWS], {}),
+    ("UnsortedSegmentMin", [MATRIX, ROWS, COUNT], {}),
+    ("SparseSegmentMean", [MATRIX, ROWS, ROWS], {}),
+    ("SparseSegmentSqrtNWithNumSegments", [MATRIX, ROWS, ROWS, COUNT], {}),
+    ("RaggedBincount", [SPLITS, ROWS, COUNT, VALUES], {}),
+    (
+        "RaggedTensorToTensor",
+        [SHAPE, VALUES, ZERO, [SPLITS]],
+        {"row_partition_types": ["ROW_SPLITS"]},
+    ),
+    (
+        "RaggedTensorToTensor",
+        [np.array(-1), MATRIX, ZERO, [COUNT, ROWS]],
+        {"row_partition_types": ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]},
+    ),
+]
+
+
+def damaged(rng, array):
+    if rng.random() < 0.3:
+        return np.resize(array, rng.integers(0, 4, rng.integers(0, 3)))
+    array = array.copy()
+    array.flat[rng.integers(array.size)] = rng.choice([-2, -1, 0, 1, 2, 3, 5, -(2**62)])
+    return array
+
+
+@pytest.mark.parametrize(("name", "inputs", "attrs"), CALLS, ids=[call[0] for call in CALLS])
+def test_twins_agree(name, inputs, attrs):
+    rng = np.random.default_rng(0)
+    op = registry.get(name)
+    twin = registry.Op(op.declaration, op.kernel)
+    names = [argument.name for argument in op.signature.inputs]
+    valid, attrs = bind(op, dict(zip(names, inputs, strict=True)) | attrs, convert_operand)
+    assert_same(execute(op, valid, attrs), execute(twin, valid, attrs))
+    for _ in range(300):
+        operands = [damaged(rng, array) if rng.random() < 0.3 else array for array in valid]
+        try:
+            want = execute(twin, operands, attrs)
+        except errors.InvalidArgumentError:
+            with pytest.raises(errors.InvalidArgumentError):
+                execute(op, operands, attrs)
+        else:
+            assert_same(execute(op, operands, attrs), want)
