@@ -20,11 +20,17 @@ if TYPE_CHECKING:
     from tensorlet.functions.traced import function
     from tensorlet.functions.variable import Variable
     from tensorlet.graph.equality import graph_defs_equal
+    from tensorlet.saved_model import revived_types
+    from tensorlet.saved_model.load import load
+    from tensorlet.saved_model.objects import Asset
+    from tensorlet.saved_model.package import Package
 
 # Where each name lives: `module` or `module:attribute`.
 _HOMES = {
+    "Asset": "saved_model.objects:Asset",
     "Graph": "functions.graph:Graph",
     "Operation": "functions.tensor:Operation",
+    "Package": "saved_model.package:Package",
     "RaggedTensor": "core.composites:RaggedTensor",
     "RaggedTensorSpec": "core.specs:RaggedTensorSpec",
     "SparseTensor": "core.composites:SparseTensor",
@@ -38,16 +44,20 @@ _HOMES = {
     "function": "functions.traced:function",
     "graph_defs_equal": "graph.equality:graph_defs_equal",
     "graph_to_function_def": "functions.subgraph:graph_to_function_def",
+    "load": "saved_model.load:load",
     "nn": "nn",
     "protos": "protos",
     "raw_ops": "raw_ops",
+    "revived_types": "saved_model.revived_types",
     "trace_type": "functions.trace_type",
     "while_loop": "functions.control_flow:while_loop",
 }
 
 __all__ = [
+    "Asset",
     "Graph",
     "Operation",
+    "Package",
     "RaggedTensor",
     "RaggedTensorSpec",
     "SparseTensor",
@@ -61,9 +71,11 @@ __all__ = [
     "function",
     "graph_defs_equal",
     "graph_to_function_def",
+    "load",
     "nn",
     "protos",
     "raw_ops",
+    "revived_types",
     "trace_type",
     "while_loop",
 ]

@@ -1,0 +1,35 @@
+"""Opens a model of any kind."""
+
+from typing import Any
+
+from tensorlet.engine.confinement import AnyPath
+from tensorlet.engine.scope import DEFAULT_SETTINGS, ModelScope, Settings
+from tensorlet.graph.function import Library
+from tensorlet.saved_model.package import Package, Tags
+from tensorlet.saved_model.tf2 import load_tf2
+
+
+def load(path: AnyPath, tags: Tags = None) -> Any:
+    """Loads a SavedModel, as `tf.saved_model.load` does, or a frozen GraphDef.
+
+    The model can read its own folder and nothing else; `Runtime.load` can grant it more.
+
+    Args:
+        path: The model's folder, or the file of a frozen GraphDef.
+        tags: The tags of the MetaGraph to take. They are optional if there is only one.
+
+    Returns:
+        An object with `signatures`. That of a TF2 model has the saved object's functions,
+        variables and containers as attributes, and that of a TF1 model has `prune`.
+    """
+    return load_package(Package.load(path, tags), DEFAULT_SETTINGS)
+
+
+def load_package(package: Package, settings: Settings) -> Any:
+    scope = ModelScope(package.files, settings)
+    if len(package.tag_sets) == 1 and package.object_graph.nodes:
+        return load_tf2(package, Library(scope, package.function_defs, settings.ops))
+
+    from tensorlet.saved_model.tf1 import load_tf1
+
+    return load_tf1(package, scope)
