@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType
+from tensorlet.ops.aliases import with_declared_names
 from tensorlet.ops.registry import Op
 from tensorlet.ops.signature import Argument, Attrs, group
 
@@ -33,6 +34,7 @@ _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
 def bind(op: Op, keywords: Mapping[str, Any], convert: Converter) -> tuple[list[Any], Attrs]:
     """The flat operands and the complete attributes of a call."""
     signature = op.signature
+    keywords = with_declared_names(op.name, keywords)
     input_names = [argument.name for argument in signature.inputs]
     if unknown := keywords.keys() - signature.attrs.keys() - {*input_names, "name"}:
         raise TypeError(f"{op.name} has no argument {min(unknown)!r}")

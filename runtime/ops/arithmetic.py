@@ -26,6 +26,7 @@ _unary("Square(x: T) -> y: T", types=dtypes.NUMBERS)(np.square)
 _unary("Floor(x: T) -> y: T", types=dtypes.FLOATS)(np.floor)
 _unary("Ceil(x: T) -> y: T", types=dtypes.FLOATS)(np.ceil)
 _unary("Rint(x: T) -> y: T", types=dtypes.FLOATS)(np.rint)
+_unary("Round(x: T) -> y: T", types=dtypes.FLOATS)(np.rint)
 _unary("Reciprocal(x: T) -> y: T")(np.reciprocal)
 _unary("Inv(x: T) -> y: T")(np.reciprocal)
 _unary("Sqrt(x: T) -> y: T")(np.sqrt)
@@ -59,11 +60,6 @@ _binary("NextAfter(x1: T, x2: T) -> output: T", types=dtypes.FLOATS)(np.nextafte
 
 def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
-
-
-@_unary("Round(x: T) -> y: T", types=dtypes.REALS)
-def round_to_even(x: Array) -> Array:
-    return x if _is_integer(x) else np.rint(x)
 
 
 @_unary("Rsqrt(x: T) -> y: T", widen=True)
@@ -179,12 +175,14 @@ def _gradient(declaration: str, derivative: Callable[[Array], Array]) -> None:
     @_unary(declaration, widen=True)
     def kernel(y: Array, dy: Array) -> Array:
         merge_shapes([y.shape, dy.shape])
-        return np.asarray(dy * np.conj(derivative(y)))
+        return np.asarray(dy * derivative(y))
 
 
+# For these two, TensorFlow's graphs conjugate a complex result beforehand.
 _gradient("TanhGrad(y: T, dy: T) -> z: T", lambda y: 1 - y * y)
 _gradient("SigmoidGrad(y: T, dy: T) -> z: T", lambda y: y * (1 - y))
-_gradient("SqrtGrad(y: T, dy: T) -> z: T", lambda y: 0.5 / y)
-_gradient("RsqrtGrad(y: T, dy: T) -> z: T", lambda y: -0.5 * y * y * y)
-_gradient("ReciprocalGrad(y: T, dy: T) -> z: T", lambda y: -y * y)
-_gradient("InvGrad(y: T, dy: T) -> z: T", lambda y: -y * y)
+
+_gradient("SqrtGrad(y: T, dy: T) -> z: T", lambda y: np.conj(0.5 / y))
+_gradient("RsqrtGrad(y: T, dy: T) -> z: T", lambda y: np.conj(-0.5 * y * y * y))
+_gradient("ReciprocalGrad(y: T, dy: T) -> z: T", lambda y: np.conj(-y * y))
+_gradient("InvGrad(y: T, dy: T) -> z: T", lambda y: np.conj(-y * y))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tensorlet._ext.kernels import construction as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import require
@@ -11,7 +12,11 @@ from tensorlet.ops import operands, shapes
 from tensorlet.ops.registry import Static, op
 
 
-@op("Fill(dims: index_type, value: T) -> output: T", shape=operands.described_shape)
+@op(
+    "Fill(dims: index_type, value: T) -> output: T",
+    shape=operands.described_shape,
+    native=kernels.Fill,
+)
 def fill(dims: Array, value: Array) -> Array:
     return np.full(operands.sizes(dims, "dims"), operands.single(value, "value"))
 
@@ -21,12 +26,22 @@ def empty(shape: Array, *, dtype: DType) -> Array:
     return operands.zeros(operands.sizes(shape, "shape"), dtype)
 
 
-@op("ZerosLike(x: T) -> y: T", shape=shapes.same, types=dtypes.NUMBERS | {"bool", "string"})
+@op(
+    "ZerosLike(x: T) -> y: T",
+    shape=shapes.same,
+    types=dtypes.NUMBERS | {"bool", "string"},
+    native=kernels.FillLike,
+)
 def zeros_like(x: Array) -> Array:
     return operands.zeros(x.shape, x.dtype)
 
 
-@op("OnesLike(x: T) -> y: T", shape=shapes.same, types=dtypes.NUMBERS | {"bool"})
+@op(
+    "OnesLike(x: T) -> y: T",
+    shape=shapes.same,
+    types=dtypes.NUMBERS | {"bool"},
+    native=lambda *, T: None if T.hasobject else kernels.FillLike(np.ones((), T).tobytes()),
+)
 def ones_like(x: Array) -> Array:
     return np.ones(x.shape, x.dtype)
 
@@ -47,7 +62,11 @@ def _range_shape(*bounds: Static) -> Shape:
     return (_range_length(*known) if len(known) == len(bounds) else None,)
 
 
-@op("Range(start: Tidx, limit: Tidx, delta: Tidx) -> output: Tidx", shape=_range_shape)
+@op(
+    "Range(start: Tidx, limit: Tidx, delta: Tidx) -> output: Tidx",
+    shape=_range_shape,
+    native=kernels.Range,
+)
 def arange(start: Array, limit: Array, delta: Array) -> Array:
     start, limit, delta = (operands.single(bound, "a bound") for bound in (start, limit, delta))
     return np.asarray(
@@ -82,6 +101,7 @@ def _one_hot_shape(indices: Static, depth: Static, *_: Static, axis: int) -> Sha
 @op(
     "OneHot(indices: TI, depth: int32, on_value: T, off_value: T; axis: int = -1) -> output: T",
     shape=_one_hot_shape,
+    native=lambda *, axis: kernels.OneHot(axis),
 )
 def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) -> Array:
     (classes,) = operands.sizes(operands.single(depth, "depth"), "depth")
@@ -94,6 +114,7 @@ def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) -
 @op(
     "BroadcastTo(input: T, shape: Tidx) -> output: T",
     shape=lambda x, shape: operands.described_shape(shape),
+    native=kernels.BroadcastTo,
 )
 def broadcast_to(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, operands.sizes(shape, "shape"))
@@ -111,6 +132,6 @@ def _tile_shape(x: Static, multiples: Static) -> Shape:
     return tuple(None if size is None else size * count for size, count in pairs)
 
 
-@op("Tile(input: T, multiples: Tmultiples) -> output: T", shape=_tile_shape)
+@op("Tile(input: T, multiples: Tmultiples) -> output: T", shape=_tile_shape, native=kernels.Tile)
 def tile(x: Array, multiples: Array) -> Array:
     return np.tile(x, _repeats(multiples, x.ndim))

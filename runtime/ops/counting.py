@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from tensorlet._ext.kernels import ordering as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -67,13 +68,18 @@ def histogram_fixed_width(values: Array, value_range: Array, nbins: Array) -> Ar
     return np.bincount(np.minimum(offsets / width, bins - 1).astype(np.int64), minlength=bins)
 
 
+def _ascend(boundaries: tuple[float, ...]) -> bool:
+    return all(a <= b for a, b in itertools.pairwise(boundaries))
+
+
 @op(
     "Bucketize(input: T; boundaries: list(float)) -> output: int32",
     shape=shapes.same,
     types=dtypes.REALS,
+    native=lambda *, boundaries: kernels.Bucketize(boundaries) if _ascend(boundaries) else None,
 )
 def bucketize(x: Array, *, boundaries: tuple[float, ...]) -> Array:
-    require(all(a <= b for a, b in itertools.pairwise(boundaries)), "boundaries must be sorted")
+    require(_ascend(boundaries), "boundaries must be sorted")
     # As in C, an integer is rounded to float32 before it is compared with one.
     values = x if x.dtype == dtypes.FLOAT64 else x.astype(np.float32)
     return np.searchsorted(np.array(boundaries, np.float32), values, side="right")

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tensorlet._ext.kernels import gathering as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
@@ -39,11 +40,13 @@ def _gather_shape(params: Static, indices: Static, axis_input: Static, *, batch_
 @op(
     "Gather(params: Tparams, indices: Tindices; validate_indices: bool = True) -> output: Tparams",
     shape=lambda x, indices: _gather_shape(x, indices, Static((), _FIRST_AXIS), batch_dims=0),
+    native=lambda: kernels.Gather(has_axis=False),
 )
 @op(
     "GatherV2(params: Tparams, indices: Tindices, axis: Taxis; batch_dims: int = 0)"
     " -> output: Tparams",
     shape=_gather_shape,
+    native=lambda *, batch_dims: kernels.Gather(has_axis=True, batch_dims=batch_dims),
 )
 def gather(
     params: Array, indices: Array, axis_input: Array = _FIRST_AXIS, *, batch_dims: int = 0
@@ -89,6 +92,7 @@ def _gather_nd_shape(params: Static, indices: Static) -> Shape:
     "GatherNd(params: Tparams, indices: Tindices; bad_indices_policy: string = '')"
     " -> output: Tparams",
     shape=_gather_nd_shape,
+    native=kernels.GatherNd,
 )
 def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") -> Array:
     require(params.ndim > 0 and indices.ndim > 0, "params and indices must not be scalars")
@@ -105,6 +109,7 @@ op(
     "Where(input: T) -> index: int64",
     shape=lambda x: (None, None if x.shape is None else len(x.shape)),
     types=dtypes.NUMBERS | {"bool"},
+    native=kernels.Where,
 )(np.argwhere)
 
 

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from tensorlet._ext.kernels import slicing as kernels
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import operands
@@ -25,7 +26,11 @@ def _concat_shape(values: list[Static], axis_input: Static) -> Shape:
     return replace_size(others, axis, sum(lengths) if len(lengths) == len(values) else None)
 
 
-@op("ConcatV2(values: N*T, axis: Tidx) -> output: T", shape=_concat_shape)
+@op(
+    "ConcatV2(values: N*T, axis: Tidx) -> output: T",
+    shape=_concat_shape,
+    native=lambda *, N: kernels.ConcatV2(N),
+)
 def concat(values: list[Array], axis: Array) -> Array:
     return np.concatenate(values, operands.integer(axis, "axis"))
 
@@ -33,6 +38,7 @@ def concat(values: list[Array], axis: Array) -> Array:
 @op(
     "Concat(concat_dim: int32, values: N*T) -> output: T",
     shape=lambda axis, values: _concat_shape(values, axis),
+    native=lambda *, N: kernels.Concat(N),
 )
 def concat_v1(axis: Array, values: list[Array]) -> Array:
     return concat(values, axis)
@@ -60,7 +66,11 @@ def _pack_shape(values: list[Static], *, axis: int) -> Shape:
     return (*shape[:axis], len(values), *shape[axis:])
 
 
-@op("Pack(values: N*T; axis: int = 0) -> output: T", shape=_pack_shape)
+@op(
+    "Pack(values: N*T; axis: int = 0) -> output: T",
+    shape=_pack_shape,
+    native=lambda *, N, axis: kernels.Pack(N, axis),
+)
 def pack(values: list[Array], *, axis: int) -> Array:
     return np.stack(values, axis)
 
@@ -71,7 +81,11 @@ def _unpack_shapes(value: Static, *, num: int, axis: int) -> list[Shape]:
     return [replace_size(value.shape, normalize_axis(axis, len(value.shape)))] * num
 
 
-@op("Unpack(value: T; axis: int = 0) -> output: num*T", shape=_unpack_shapes)
+@op(
+    "Unpack(value: T; axis: int = 0) -> output: num*T",
+    shape=_unpack_shapes,
+    native=lambda *, num, axis: kernels.Unpack(num, axis),
+)
 def unpack(value: Array, *, num: int, axis: int) -> list[Array]:
     stacked = np.moveaxis(value, axis, 0)
     require(len(stacked) == num, f"axis {axis} of shape {value.shape} must have size {num}")
@@ -114,6 +128,7 @@ def _split_shapes(
 @op(
     "SplitV(value: T, size_splits: Tlen, split_dim: int32) -> output: num_split*T",
     shape=_split_shapes,
+    native=lambda *, num_split: kernels.SplitV(num_split),
 )
 def split_v(
     value: Array, size_splits: Array | None, split_dim: Array, *, num_split: int
@@ -126,6 +141,7 @@ def split_v(
 @op(
     "Split(split_dim: int32, value: T) -> output: num_split*T",
     shape=lambda axis, value, *, num_split: _split_shapes(value, None, axis, num_split=num_split),
+    native=lambda *, num_split: kernels.Split(num_split),
 )
 def split(split_dim: Array, value: Array, *, num_split: int) -> list[Array]:
     return split_v(value, None, split_dim, num_split=num_split)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernels.reshaping import Assert
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
@@ -114,7 +115,7 @@ def _summary(value: Any, limit: int) -> str:
     return f"[{' '.join(words)}{'...' if shown.size < array.size else ''}]"
 
 
-@op("Assert(condition: bool, data: *T; summarize: int = 3)", effect=Effect.WRITES)
+@op("Assert(condition: bool, data: *T; summarize: int = 3)", effect=Effect.WRITES, native=Assert)
 def assert_true(condition: Array, data: list[Any], *, summarize: int) -> None:
     if not single(condition, "condition"):
         details = " ".join(_summary(value, summarize) for value in data)

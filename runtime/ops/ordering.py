@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from tensorlet._ext.kernels.gathering import Unique
+from tensorlet._ext.kernels.ordering import TopK
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -37,6 +39,7 @@ def top_k(x: Array, *, k: int) -> tuple[Array, Array]:
     "TopKV2(input: T, k: Tk; sorted: bool = True, index_type: type = int32)"
     " -> values: T, indices: index_type",
     shape=lambda x, k: _top_k_shapes(x, operands.known_integer(k)),
+    native=lambda *, index_type: TopK(dtypes.number_of(index_type)),
 )
 def top_k_v2(x: Array, k: Array) -> tuple[Array, Array]:
     return top_k(x, k=operands.integer(k, "k"))
@@ -117,7 +120,11 @@ def unique_with_counts(x: Array, axis: Array | None = None) -> tuple[Array, Arra
     return x.take(firsts, along), inverse, counts
 
 
-@_hashed(f"Unique(x: T; {_INDEX}", shape=lambda x: _unique_shapes(x)[:2])
+@_hashed(
+    f"Unique(x: T; {_INDEX}",
+    shape=lambda x: _unique_shapes(x)[:2],
+    native=lambda *, out_idx: Unique(dtypes.number_of(out_idx)),
+)
 @_hashed(f"UniqueV2(x: T, axis: Taxis; {_INDEX}", shape=lambda x, axis: _unique_shapes(x, axis)[:2])
 def unique(x: Array, axis: Array | None = None) -> tuple[Array, Array]:
     return unique_with_counts(x, axis)[:2]

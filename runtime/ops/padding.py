@@ -4,11 +4,14 @@ import functools
 
 import numpy as np
 
+from tensorlet._ext.kernels import rearranging as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import operands
 from tensorlet.ops.registry import Static, op
+
+_MODES = ("REFLECT", "SYMMETRIC")
 
 
 def _padded_shape(x: Static, paddings: Static, *_: Static, sign: int = 1) -> Shape:
@@ -18,8 +21,16 @@ def _padded_shape(x: Static, paddings: Static, *_: Static, sign: int = 1) -> Sha
     return tuple(None if size is None else size + sign * sum(margin) for size, margin in pairs)
 
 
-@op("Pad(input: T, paddings: Tpaddings) -> output: T", shape=_padded_shape)
-@op("PadV2(input: T, paddings: Tpaddings, constant_values: T) -> output: T", shape=_padded_shape)
+@op(
+    "Pad(input: T, paddings: Tpaddings) -> output: T",
+    shape=_padded_shape,
+    native=lambda: kernels.Pad(has_constant=False),
+)
+@op(
+    "PadV2(input: T, paddings: Tpaddings, constant_values: T) -> output: T",
+    shape=_padded_shape,
+    native=lambda: kernels.Pad(has_constant=True),
+)
 def pad(x: Array, paddings: Array, constant: Array | None = None) -> Array:
     pairs = list(zip(x.shape, operands.margins(paddings, "paddings", x.ndim), strict=True))
     if constant is None:
@@ -32,7 +43,7 @@ def pad(x: Array, paddings: Array, constant: Array | None = None) -> Array:
 
 def _mirror_sources(size: int, before: int, after: int, mode: str) -> Array:
     """For each position along a padded axis, the position that it copies."""
-    require(mode in ("REFLECT", "SYMMETRIC"), f"mode must be REFLECT or SYMMETRIC, not {mode!r}")
+    require(mode in _MODES, f"mode must be REFLECT or SYMMETRIC, not {mode!r}")
     limit = size - 1 if mode == "REFLECT" else size
     require(
         max(before, after) <= limit,
@@ -41,7 +52,11 @@ def _mirror_sources(size: int, before: int, after: int, mode: str) -> Array:
     return np.pad(np.arange(size), (before, after), "reflect" if mode == "REFLECT" else "symmetric")
 
 
-@op("MirrorPad(input: T, paddings: Tpaddings; mode: string) -> output: T", shape=_padded_shape)
+@op(
+    "MirrorPad(input: T, paddings: Tpaddings; mode: string) -> output: T",
+    shape=_padded_shape,
+    native=lambda *, mode: kernels.MirrorPad(mode == "REFLECT") if mode in _MODES else None,
+)
 def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
     for axis, (before, after) in enumerate(operands.margins(paddings, "paddings", x.ndim)):
         x = x.take(_mirror_sources(x.shape[axis], before, after, mode), axis)

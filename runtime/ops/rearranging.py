@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensorlet._ext.kernels import rearranging as kernels
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes
@@ -21,7 +22,7 @@ def _transpose_shape(x: Static, perm: Static) -> Shape:
     return tuple(x.shape[axis] for axis in _permutation(perm.value, len(x.shape)))
 
 
-@op("Transpose(x: T, perm: Tperm) -> y: T", shape=_transpose_shape)
+@op("Transpose(x: T, perm: Tperm) -> y: T", shape=_transpose_shape, native=kernels.Transpose)
 def transpose(x: Array, perm: Array) -> Array:
     return x.transpose(_permutation(perm, x.ndim))
 
@@ -31,7 +32,7 @@ def conjugate_transpose(x: Array, perm: Array) -> Array:
     return transpose(x.conj() if x.dtype.kind == "c" else x, perm)
 
 
-@op("ReverseV2(tensor: T, axis: Tidx) -> output: T", shape=shapes.same)
+@op("ReverseV2(tensor: T, axis: Tidx) -> output: T", shape=shapes.same, native=kernels.Reverse)
 def reverse(x: Array, axis: Array) -> Array:
     if x.ndim == 0:
         return x

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorlet._ext.kernels.ordering import ArgExtreme
+from tensorlet._ext.vector.reductions import Reduce, Reduction
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import require
@@ -32,11 +34,16 @@ def _reduced_shape(x: Static, indices: Static, *, keep_dims: bool) -> Shape:
     return _reduced_sizes(x.shape, axes, keep_dims)
 
 
-def _reduction(declaration: str, types: frozenset[str] | None) -> Callable[[Reducer], Reducer]:
+def _reduction(
+    declaration: str, types: frozenset[str] | None, native: Reduction | None
+) -> Callable[[Reducer], Reducer]:
     """Declares an op, given a function of an array and the axes to remove."""
 
+    def native_kernel(*, keep_dims: bool) -> Reduce | None:
+        return None if native is None else Reduce(native, keep_dims)
+
     def declare(reducer: Reducer) -> Reducer:
-        @op(declaration, shape=_reduced_shape, types=types, widen=True)
+        @op(declaration, shape=_reduced_shape, native=native_kernel, types=types, widen=True)
         def kernel(x: Array, indices: Array, *, keep_dims: bool) -> Array:
             axes = operands.distinct_axes(indices.ravel().tolist(), x.ndim)
             return np.reshape(reducer(x, axes), _reduced_sizes(x.shape, axes, keep_dims))
@@ -54,23 +61,23 @@ def _limits(dtype: DType) -> tuple[float, float]:
 
 _AXES = "reduction_indices: Tidx; keep_dims: bool = False"
 
-_reduction(f"All(input: bool, {_AXES}) -> output: bool", None)(np.all)
-_reduction(f"Any(input: bool, {_AXES}) -> output: bool", None)(np.any)
-_reduction(f"Sum(input: T, {_AXES}) -> output: T", dtypes.NUMBERS)(np.sum)
-_reduction(f"Prod(input: T, {_AXES}) -> output: T", dtypes.NUMBERS)(np.prod)
+_reduction(f"All(input: bool, {_AXES}) -> output: bool", None, Reduction.MINIMUM)(np.all)
+_reduction(f"Any(input: bool, {_AXES}) -> output: bool", None, Reduction.MAXIMUM)(np.any)
+_reduction(f"Sum(input: T, {_AXES}) -> output: T", dtypes.NUMBERS, Reduction.SUM)(np.sum)
+_reduction(f"Prod(input: T, {_AXES}) -> output: T", dtypes.NUMBERS, Reduction.PRODUCT)(np.prod)
 
 
-@_reduction(f"Max(input: T, {_AXES}) -> output: T", dtypes.REALS)
+@_reduction(f"Max(input: T, {_AXES}) -> output: T", dtypes.REALS, Reduction.MAXIMUM)
 def reduce_max(x: Array, axes: Axes) -> Any:
     return x.max(axes, initial=_limits(x.dtype)[0])
 
 
-@_reduction(f"Min(input: T, {_AXES}) -> output: T", dtypes.REALS)
+@_reduction(f"Min(input: T, {_AXES}) -> output: T", dtypes.REALS, Reduction.MINIMUM)
 def reduce_min(x: Array, axes: Axes) -> Any:
     return x.min(axes, initial=_limits(x.dtype)[1])
 
 
-@_reduction(f"Mean(input: T, {_AXES}) -> output: T", dtypes.NUMBERS)
+@_reduction(f"Mean(input: T, {_AXES}) -> output: T", dtypes.NUMBERS, Reduction.MEAN)
 def reduce_mean(x: Array, axes: Axes) -> Any:
     total, count = x.sum(axes), math.prod(x.shape[axis] for axis in axes)
     if x.dtype.kind in "iu":
@@ -78,7 +85,7 @@ def reduce_mean(x: Array, axes: Axes) -> Any:
     return total / count
 
 
-@_reduction(f"EuclideanNorm(input: T, {_AXES}) -> output: T", dtypes.NUMBERS)
+@_reduction(f"EuclideanNorm(input: T, {_AXES}) -> output: T", dtypes.NUMBERS, None)
 def euclidean_norm(x: Array, axes: Axes) -> Any:
     return np.sqrt(np.sum(x * x.conj(), axes, x.dtype))
 
@@ -102,13 +109,19 @@ _position = functools.partial(op, shape=_position_shape, types=dtypes.REALS | {"
 
 
 # TensorFlow's search starts from the most extreme finite number, so NaN never wins.
-@_position("ArgMax(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type")
+@_position(
+    "ArgMax(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
+    native=lambda *, output_type: ArgExtreme(dtypes.number_of(output_type), smallest=False),
+)
 def argmax(x: Array, dimension: Array) -> Any:
     candidates = np.fmax(x, np.finfo(x.dtype).min) if x.dtype.kind == "f" else x
     return candidates.argmax(_search_axis(x, dimension))
 
 
-@_position("ArgMin(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type")
+@_position(
+    "ArgMin(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
+    native=lambda *, output_type: ArgExtreme(dtypes.number_of(output_type), smallest=True),
+)
 def argmin(x: Array, dimension: Array) -> Any:
     candidates = np.fmin(x, np.finfo(x.dtype).max) if x.dtype.kind == "f" else x
     return candidates.argmin(_search_axis(x, dimension))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorlet._ext.kernels import reshaping as kernels
+from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import operands, shapes
@@ -20,7 +22,11 @@ def _shape_of_shape(x: Static) -> Shape:
     return (None if x.shape is None else len(x.shape),)
 
 
-@op("Shape(input: T; out_type: type = int32) -> output: out_type", shape=_shape_of_shape)
+@op(
+    "Shape(input: T; out_type: type = int32) -> output: out_type",
+    shape=_shape_of_shape,
+    native=lambda *, out_type: kernels.Shape(dtypes.number_of(out_type), 1),
+)
 def shape_of(x: Array, *, out_type: DType) -> Array:
     return _counts(getattr(x, "shape", ()), out_type)
 
@@ -28,17 +34,22 @@ def shape_of(x: Array, *, out_type: DType) -> Array:
 @op(
     "ShapeN(input: N*T; out_type: type = int32) -> output: N*out_type",
     shape=lambda inputs: [_shape_of_shape(x) for x in inputs],
+    native=lambda *, out_type, N: kernels.Shape(dtypes.number_of(out_type), N),
 )
 def shape_n(inputs: list[Array], *, out_type: DType) -> list[Array]:
     return [shape_of(x, out_type=out_type) for x in inputs]
 
 
-@op("Size(input: T; out_type: type = int32) -> output: out_type", shape=shapes.scalar)
+@op(
+    "Size(input: T; out_type: type = int32) -> output: out_type",
+    shape=shapes.scalar,
+    native=lambda *, out_type: kernels.Size(dtypes.number_of(out_type)),
+)
 def size_of(x: Array, *, out_type: DType) -> Array:
     return _counts(x.size, out_type)
 
 
-@op("Rank(input: T) -> output: int32", shape=shapes.scalar)
+@op("Rank(input: T) -> output: int32", shape=shapes.scalar, native=kernels.Rank)
 def rank_of(x: Array) -> int:
     return x.ndim
 
@@ -65,7 +76,7 @@ def _reshape_shape(x: Static, shape: Static) -> Shape:
     return _resolve(tuple(size or 0 for size in x.shape), wanted)
 
 
-@op("Reshape(tensor: T, shape: Tshape) -> output: T", shape=_reshape_shape)
+@op("Reshape(tensor: T, shape: Tshape) -> output: T", shape=_reshape_shape, native=kernels.Reshape)
 def reshape(x: Array, shape: Array) -> Array:
     return x.reshape(_resolve(x.shape, operands.integers(shape, "shape")))
 
@@ -80,7 +91,11 @@ def _expand_dims_shape(x: Static, dim: Static) -> Shape:
     return (*x.shape[:axis], 1, *x.shape[axis:])
 
 
-@op("ExpandDims(input: T, dim: Tdim) -> output: T", shape=_expand_dims_shape)
+@op(
+    "ExpandDims(input: T, dim: Tdim) -> output: T",
+    shape=_expand_dims_shape,
+    native=kernels.ExpandDims,
+)
 def expand_dims(x: Array, dim: Array) -> Array:
     return np.expand_dims(x, operands.integer(dim, "dim"))
 
@@ -101,7 +116,11 @@ def _squeeze_shape(x: Static, *, squeeze_dims: tuple[int, ...]) -> Shape:
     return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
 
 
-@op("Squeeze(input: T; squeeze_dims: list(int) = []) -> output: T", shape=_squeeze_shape)
+@op(
+    "Squeeze(input: T; squeeze_dims: list(int) = []) -> output: T",
+    shape=_squeeze_shape,
+    native=lambda *, squeeze_dims: kernels.Squeeze(squeeze_dims),
+)
 def squeeze(x: Array, *, squeeze_dims: tuple[int, ...]) -> Array:
     return x.squeeze(_squeezed_axes(x.shape, squeeze_dims))
 
@@ -109,6 +128,7 @@ def squeeze(x: Array, *, squeeze_dims: tuple[int, ...]) -> Array:
 @op(
     "EnsureShape(input: T; shape: shape) -> output: T",
     shape=lambda x, *, shape: operands.merge_shapes([x.shape, shape]),
+    native=lambda *, shape: kernels.EnsureShape(shape),
 )
 def ensure_shape(x: Array, *, shape: Shape) -> Array:
     operands.merge_shapes([x.shape, shape])

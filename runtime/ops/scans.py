@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tensorlet._ext.kernels import ordering as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.ops import operands, shapes
@@ -29,7 +30,10 @@ def _scan(
 _REST = "axis: Tidx; exclusive: bool = False, reverse: bool = False) -> out: T"
 _declare = functools.partial(op, shape=shapes.same, types=dtypes.NUMBERS, widen=True)
 
-_declare(f"Cumsum(x: T, {_REST}")(functools.partial(_scan, np.add, 0))
+_declare(
+    f"Cumsum(x: T, {_REST}",
+    native=lambda *, exclusive, reverse: kernels.Cumsum(exclusive=exclusive, reverse=reverse),
+)(functools.partial(_scan, np.add, 0))
 _declare(f"Cumprod(x: T, {_REST}")(functools.partial(_scan, np.multiply, 1))
 _declare(f"CumulativeLogsumexp(x: T, {_REST}", types=dtypes.FLOATS)(
     functools.partial(_scan, np.logaddexp, -math.inf)

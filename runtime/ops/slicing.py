@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from tensorlet._ext.kernels import slicing as kernels
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import operands, shapes
@@ -119,6 +120,7 @@ def _strided_slice_shape(
     "StridedSlice(input: T, begin: Index, end: Index, strides: Index; "
     f"{MASK_ATTRIBUTES}) -> output: T",
     shape=takes_masks(_strided_slice_shape),
+    native=takes_masks(lambda masks: kernels.StridedSlice(*masks)),
 )
 @takes_masks
 def strided_slice(x: Array, begin: Array, end: Array, strides: Array, masks: Masks) -> Array:
@@ -167,7 +169,11 @@ def _slice_shape(x: Static, begin: Static, size: Static) -> Shape:
     return tuple(shape)
 
 
-@op("Slice(input: T, begin: Index, size: Index) -> output: T", shape=_slice_shape)
+@op(
+    "Slice(input: T, begin: Index, size: Index) -> output: T",
+    shape=_slice_shape,
+    native=kernels.Slice,
+)
 def slice_block(x: Array, begin: Array, size: Array) -> Array:
     require(
         begin.shape == size.shape == (x.ndim,),

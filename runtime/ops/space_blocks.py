@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernels import rearranging as kernels
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import UnimplementedError, require
 from tensorlet.ops import operands
@@ -46,9 +47,16 @@ def _shallower_shape(x: Static, *, block_size: int, data_format: str) -> _Sizes:
     return (shape[0], *spatial, _divided(shape[3], block_size**2))
 
 
+def _native_depth_blocks(
+    from_space: bool, *, block_size: int, data_format: str
+) -> kernels.DepthBlocks | None:
+    return kernels.DepthBlocks(block_size, from_space=from_space) if data_format == "NHWC" else None
+
+
 @op(
     "SpaceToDepth(input: T; block_size: int, data_format: string = 'NHWC') -> output: T",
     shape=_deeper_shape,
+    native=functools.partial(_native_depth_blocks, True),
 )
 def space_to_depth(x: Array, *, block_size: int, data_format: str) -> Array:
     shape = _deeper_shape(Static(x.shape), block_size=block_size, data_format=data_format)
@@ -60,6 +68,7 @@ def space_to_depth(x: Array, *, block_size: int, data_format: str) -> Array:
 @op(
     "DepthToSpace(input: T; block_size: int, data_format: string = 'NHWC') -> output: T",
     shape=_shallower_shape,
+    native=functools.partial(_native_depth_blocks, False),
 )
 def depth_to_space(x: Array, *, block_size: int, data_format: str) -> Array:
     shape = _shallower_shape(Static(x.shape), block_size=block_size, data_format=data_format)
@@ -111,6 +120,7 @@ def _blocks_first(count: int, rank: int) -> list[int]:
 @op(
     "SpaceToBatchND(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> output: T",
     shape=functools.partial(_blocked_shape, _batched_sizes),
+    native=lambda: kernels.BatchBlocks(from_space=True),
 )
 def space_to_batch(x: Array, block_shape: Array, paddings: Array) -> Array:
     shape = _batched_sizes(x.shape, block_shape, paddings)
@@ -124,6 +134,7 @@ def space_to_batch(x: Array, block_shape: Array, paddings: Array) -> Array:
 @op(
     "BatchToSpaceND(input: T, block_shape: Tblock_shape, crops: Tcrops) -> output: T",
     shape=functools.partial(_blocked_shape, _unbatched_sizes),
+    native=lambda: kernels.BatchBlocks(from_space=False),
 )
 def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
     shape = _unbatched_sizes(x.shape, block_shape, crops)

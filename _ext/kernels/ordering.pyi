@@ -1,0 +1,13 @@
+from tensorlet._ext.kernel import Kernel
+
+class ArgExtreme(Kernel):
+    def __init__(self, index_type: int, *, smallest: bool) -> None: ...
+
+class TopK(Kernel):
+    def __init__(self, index_type: int) -> None: ...
+
+class Cumsum(Kernel):
+    def __init__(self, *, exclusive: bool, reverse: bool) -> None: ...
+
+class Bucketize(Kernel):
+    def __init__(self, boundaries: tuple[float, ...]) -> None: ...

@@ -1,0 +1,230 @@
+"""Sum, Mean, Prod, Max, Min, All and Any, in loops that the C compiler vectorises.
+
+Each run of adjacent axes is reduced in turn. A long one is reduced chunk by chunk, and then the
+chunks' results are. That keeps sums accurate and gives threads their work, whose number has no
+effect on the result.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernels.operands cimport read_axis_set
+from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.tensor cimport (
+    BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, item_size, share,
+)
+from tensorlet._ext.threads cimport parallel_for
+
+cpdef enum Reduction:
+    SUM
+    MEAN
+    PRODUCT
+    MAXIMUM
+    MINIMUM
+
+ctypedef fused number:
+    float
+    double
+    int32_t
+    int64_t
+    uint8_t
+
+cdef enum:
+    WIDTH = 16  # a contiguous run is reduced as a matrix this wide
+    CHUNK_ROWS = 128
+    CHUNK_COLUMNS = 1024
+
+cdef struct Pass:
+    # Takes (outer, length, inner) to (outer, chunks, inner).
+    Reduction reduction
+    int dtype
+    const char* source
+    char* target
+    int64_t length
+    int64_t inner
+    int64_t chunk_length
+    int64_t chunks
+    int64_t strips  # of CHUNK_COLUMNS columns
+    int64_t divisor
+
+
+cdef inline number combine(Reduction reduction, number a, number b) noexcept nogil:
+    if reduction == SUM:
+        return a + b
+    if reduction == PRODUCT:
+        return a * b
+    if reduction == MAXIMUM:
+        return a if (a > b) | (a != a) else b
+    return a if (a < b) | (a != a) else b
+
+
+cdef inline void fold_rows(
+    Reduction reduction, number* totals, const number* row, int64_t rows, int64_t stride,
+    int64_t width,
+) noexcept nogil:
+    cdef int64_t column, _
+    cdef number first, second
+    for column in range(width):
+        totals[column] = row[column]
+    row += stride
+    for _ in range((rows - 1) // 4):
+        for column in range(width):
+            first = combine(reduction, row[column], row[stride + column])
+            second = combine(reduction, row[2 * stride + column], row[3 * stride + column])
+            totals[column] = combine(reduction, totals[column], combine(reduction, first, second))
+        row += 4 * stride
+    for _ in range((rows - 1) % 4):
+        for column in range(width):
+            totals[column] = combine(reduction, totals[column], row[column])
+        row += stride
+
+
+cdef inline void fold_halves(Reduction reduction, number* totals, int half) noexcept nogil:
+    cdef int index
+    for index in range(half):
+        totals[index] = combine(reduction, totals[index], totals[index + half])
+
+
+cdef inline number fold_run(Reduction reduction, const number* run, int64_t length) noexcept nogil:
+    cdef number totals[WIDTH]
+    cdef number total = run[0]
+    cdef int64_t done = 1, index
+    if length >= WIDTH:
+        fold_rows(reduction, &totals[0], run, length // WIDTH, WIDTH, WIDTH)
+        fold_halves(reduction, &totals[0], 8)
+        fold_halves(reduction, &totals[0], 4)
+        fold_halves(reduction, &totals[0], 2)
+        total = combine(reduction, totals[0], totals[1])
+        done = length - length % WIDTH
+    for index in range(done, length):
+        total = combine(reduction, total, run[index])
+    return total
+
+
+cdef inline void fold_pieces(
+    Reduction reduction, const Pass* job, number* target, int64_t start, int64_t stop
+) noexcept nogil:
+    """A piece is one strip of one chunk."""
+    cdef int64_t strip = start % job.strips, chunk = start // job.strips % job.chunks
+    cdef int64_t outer = start // (job.strips * job.chunks), inner = job.inner
+    cdef int64_t row, rows, column, width, index, _
+    cdef const number* source
+    cdef number* totals
+    for _ in range(start, stop):
+        row, column = chunk * job.chunk_length, strip * CHUNK_COLUMNS
+        rows = min(job.chunk_length, job.length - row)
+        width = min(<int64_t>CHUNK_COLUMNS, inner - column)
+        source = <const number*>job.source + (outer * job.length + row) * inner + column
+        totals = target + (outer * job.chunks + chunk) * inner + column
+        if inner == 1:
+            totals[0] = fold_run(reduction, source, rows)
+        else:
+            fold_rows(reduction, totals, source, rows, inner, width)
+        if number is float or number is double:
+            if job.divisor != 1:
+                for index in range(width):
+                    totals[index] /= <number>job.divisor
+        strip += 1
+        if strip == job.strips:
+            strip, chunk = 0, chunk + 1
+            if chunk == job.chunks:
+                chunk, outer = 0, outer + 1
+
+
+cdef void fold_as(const Pass* job, number* target, int64_t start, int64_t stop) noexcept nogil:
+    if job.reduction == MAXIMUM:
+        fold_pieces(MAXIMUM, job, target, start, stop)
+    elif job.reduction == MINIMUM:
+        fold_pieces(MINIMUM, job, target, start, stop)
+    elif job.reduction == PRODUCT:
+        fold_pieces(PRODUCT, job, target, start, stop)
+    else:
+        fold_pieces(SUM, job, target, start, stop)
+
+
+cdef void fold(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Pass* job = <const Pass*>context
+    if job.dtype == FLOAT32:
+        fold_as(job, <float*>job.target, start, stop)
+    elif job.dtype == FLOAT64:
+        fold_as(job, <double*>job.target, start, stop)
+    elif job.dtype == INT32:
+        fold_as(job, <int32_t*>job.target, start, stop)
+    elif job.dtype == INT64:
+        fold_as(job, <int64_t*>job.target, start, stop)
+    else:
+        fold_as(job, <uint8_t*>job.target, start, stop)
+
+
+cdef int reduce_middle(
+    Call* call, Pass* job, int64_t outer, Tensor* output, int64_t divisor
+) except -1 nogil:
+    """Takes `job.length` down to 1. The pass that leaves as much as `output` holds writes it."""
+    cdef int64_t size = item_size(job.dtype), left
+    cdef double piece_bytes
+    job.chunk_length = 2 * CHUNK_ROWS * WIDTH if job.inner == 1 else CHUNK_ROWS
+    job.strips = (job.inner + CHUNK_COLUMNS - 1) // CHUNK_COLUMNS
+    while job.length > 1:
+        job.chunks = (job.length + job.chunk_length - 1) // job.chunk_length
+        left = outer * job.chunks * job.inner
+        job.target = output.data if left == output.size else <char*>scratch(call, left, size)
+        job.divisor = divisor if left == output.size else 1
+        piece_bytes = min(job.length, job.chunk_length) * job.inner * size / <double>job.strips
+        parallel_for(call, fold, job, outer * job.chunks * job.strips, 4 + 0.025 * piece_bytes)
+        job.source = job.target
+        job.length = job.chunks
+    return 0
+
+
+cdef class Reduce(Kernel):
+    """On booleans, MINIMUM is All and MAXIMUM is Any."""
+
+    cdef Reduction reduction
+    cdef bint keep_dims
+
+    def __init__(self, Reduction reduction, bint keep_dims):
+        self.reduction = reduction
+        self.keep_dims = keep_dims
+
+    cdef inline bint handles(self, int dtype) noexcept nogil:
+        if dtype == FLOAT32 or dtype == FLOAT64:
+            return True
+        return self.reduction != MEAN and dtype in (INT32, INT64, BOOL)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        cdef int named = read_axis_set(inputs[1], x.rank), rank = 0, axis
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t count = 1
+        if named < 0 or x.size == 0 or not self.handles(x.dtype):
+            return DECLINED
+        for axis in range(x.rank):
+            if named & (1 << axis):
+                count *= x.shape[axis]
+                shape[rank] = 1
+                rank += self.keep_dims
+            else:
+                shape[rank] = x.shape[axis]
+                rank += 1
+        if count == 1:
+            share(outputs, x)
+            outputs.rank = rank
+            for axis in range(rank):
+                outputs.shape[axis] = shape[axis]
+            return DONE
+
+        allocate(call, outputs, x.dtype, rank, shape)
+        cdef int64_t divisor = count if self.reduction == MEAN else 1
+        cdef Pass job
+        job.reduction = self.reduction
+        job.dtype = x.dtype
+        job.source = x.data
+        job.length = job.inner = 1
+        for axis in reversed(range(x.rank)):
+            if named & (1 << axis):
+                job.length *= x.shape[axis]
+            elif x.shape[axis] > 1:
+                reduce_middle(call, &job, extent(x, 0, axis + 1), outputs, divisor)
+                job.inner *= x.shape[axis]
+        reduce_middle(call, &job, 1, outputs, divisor)
+        return DONE
