@@ -120,7 +120,7 @@ def gather(operand: Array, starts: Array, slice_sizes: Array, *, dimension_numbe
     corners = np.zeros((operand.ndim, *starts.shape[1:]), np.int64)
     for axis, start in zip(indexed_axes, starts, strict=True):
         corners[axis] = np.clip(start, 0, windows.shape[axis] - 1)
-    slices = windows[(*corners, ...)].reshape(*starts.shape[1:], *kept_sizes)
+    slices = windows[(*corners, ...)].reshape((*starts.shape[1:], *kept_sizes))
     return np.moveaxis(slices, range(starts.ndim - 1, slices.ndim), list(numbers.offset_dims))
 
 

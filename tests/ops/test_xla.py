@@ -71,6 +71,11 @@ def test_gather(tmp_path):
     check_compiled(tmp_path, gathers, (4, 5, 6), indices=[[[0, 1], [9, -2], [3, 2]]])
 
 
+def test_gather_one_element(tmp_path):
+    numbers = xla_data_pb2.GatherDimensionNumbers(collapsed_slice_dims=[0], start_index_map=[0])
+    check_compiled(tmp_path, lambda x, at: xla.gather(x, at, numbers, [1]), (4,), indices=[[2]])
+
+
 def test_pad(tmp_path):
     check_compiled(tmp_path, lambda x: xla.pad(x, 7.0, [1, -2], [-1, 3], [2, 1]), (3, 4))
 
