@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32, UINT8, Call, Tensor, item_size, share
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.threads cimport Task, parallel_for
 
 cdef enum:
     OUTSIDE = -1
@@ -31,6 +31,7 @@ cdef struct Sampling:
     Tap* taps  # the rows, then the columns: once for all results, or for each if they are crops
     const int32_t* image_of_crop  # NULL unless the results are crops
     float fill
+    float* stretched  # two rows for each worker
 
 
 cdef inline Tap tap_at(float position, int64_t size) noexcept nogil:
@@ -46,47 +47,72 @@ cdef inline float between(float start, float end, float fraction) noexcept nogil
     return start + (end - start) * fraction
 
 
-cdef inline void interpolate_row(
-    const Sampling* job, const pixel* image, Tap row, const Tap* columns, float* target
+cdef inline void interpolate_columns(
+    const pixel* source, const Tap* columns, int64_t count, int64_t channels, float fill,
+    float* target,
 ) noexcept nogil:
-    cdef int64_t channels = job.images.shape[3], index, channel, left, right
-    cdef const pixel* top = image + row.lower * job.images.shape[2] * channels
-    cdef const pixel* bottom = image + row.upper * job.images.shape[2] * channels
-    cdef float across
-    for index in range(job.result.shape[2]):
-        left, right = columns[index].lower * channels, columns[index].upper * channels
-        across = columns[index].fraction
-        if row.lower == OUTSIDE or left < 0:
-            for channel in range(channels):
-                target[channel] = job.fill
-        else:
-            for channel in range(channels):
-                target[channel] = between(
-                    between(top[left + channel], top[right + channel], across),
-                    between(bottom[left + channel], bottom[right + channel], across),
-                    row.fraction,
-                )
-        target += channels
+    cdef int64_t index, channel
+    cdef Tap column
+    for index in range(count):
+        column = columns[index]
+        for channel in range(channels):
+            target[index * channels + channel] = fill if column.lower == OUTSIDE else between(
+                source[column.lower * channels + channel],
+                source[column.upper * channels + channel],
+                column.fraction,
+            )
+
+
+cdef void stretch_row(
+    const Sampling* job, int64_t row, const Tap* columns, float* target
+) noexcept nogil:
+    """Resamples one row, counted through all the images, to the result's width."""
+    cdef int64_t width = job.result.shape[2], channels = job.images.shape[3]
+    cdef int64_t offset = row * job.images.shape[2] * channels
+    cdef const uint8_t* integers = <const uint8_t*>job.images.data
+    cdef const float* floats = <const float*>job.images.data
+    # A constant channel count unrolls the loop over an RGB pixel.
+    if job.images.dtype == UINT8 and channels == 3:
+        interpolate_columns(integers + offset, columns, width, 3, job.fill, target)
+    elif job.images.dtype == UINT8:
+        interpolate_columns(integers + offset, columns, width, channels, job.fill, target)
+    elif channels == 3:
+        interpolate_columns(floats + offset, columns, width, 3, job.fill, target)
+    else:
+        interpolate_columns(floats + offset, columns, width, channels, job.fill, target)
 
 
 cdef void interpolate_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    """Blends pairs of stretched rows, which are kept for as long as the next result needs them."""
     cdef const Sampling* job = <const Sampling*>context
-    cdef int64_t height = job.result.shape[1], width = job.result.shape[2], index, item, offset
+    cdef int64_t height = job.result.shape[1], width = job.result.shape[2]
+    cdef int64_t length = width * job.result.shape[3], index, image, element
+    cdef float* top = job.stretched + 2 * worker * length
+    cdef float* bottom = top + length
+    cdef int64_t top_row = OUTSIDE, bottom_row = OUTSIDE
     cdef const Tap* taps = job.taps
-    cdef const char* data = job.images.data
     cdef float* target
+    cdef Tap row
     for index in range(start, stop):
-        item = index // height
+        image, target = index // height, <float*>job.result.data + index * length
         if job.image_of_crop != NULL:
-            taps, item = job.taps + item * (height + width), job.image_of_crop[item]
-        offset = item * (job.images.size // job.images.shape[0])
-        target = <float*>job.result.data + index * width * job.result.shape[3]
-        if job.images.dtype == UINT8:
-            interpolate_row(job, <const uint8_t*>data + offset, taps[index % height], taps + height,
-                            target)
-        else:
-            interpolate_row(job, <const float*>data + offset, taps[index % height], taps + height,
-                            target)
+            taps, image = job.taps + image * (height + width), job.image_of_crop[image]
+        if index % height == 0:
+            top_row = bottom_row = OUTSIDE
+        row = taps[index % height]
+        if row.lower == OUTSIDE:
+            for element in range(length):
+                target[element] = job.fill
+            continue
+        if row.lower != top_row and row.lower == bottom_row:
+            top, top_row, bottom, bottom_row = bottom, bottom_row, top, top_row
+        if row.lower != top_row:
+            stretch_row(job, image * job.images.shape[1] + row.lower, taps + height, top)
+        if row.upper != bottom_row:
+            stretch_row(job, image * job.images.shape[1] + row.upper, taps + height, bottom)
+        top_row, bottom_row = row.lower, row.upper
+        for element in range(length):
+            target[element] = between(top[element], bottom[element], row.fraction)
 
 
 cdef inline void copy_pixels(
@@ -132,8 +158,11 @@ cdef inline int allocate_result(
     return allocate(call, result, dtype, 4, shape)
 
 
-cdef inline double row_cost(const Tensor* result) noexcept nogil:
-    return result.shape[2] * (2 + 0.3 * result.shape[3])
+cdef int sample(Call* call, Task task, Sampling job) except -1 nogil:
+    cdef const int64_t* shape = job.result.shape
+    job.stretched = <float*>scratch(call, shape[2] * shape[3], 2 * call.threads * sizeof(float))
+    parallel_for(call, task, &job, shape[0] * shape[1], shape[2] * (2 + 0.3 * shape[3]))
+    return DONE
 
 
 cdef class Resize(Kernel):
@@ -159,10 +188,8 @@ cdef class Resize(Kernel):
         cdef Tap* taps = <Tap*>scratch(call, height + width, sizeof(Tap))
         self.stretch(taps, images.shape[1], height)
         self.stretch(taps + height, images.shape[2], width)
-        cdef Sampling job = Sampling(images, result, taps, NULL, 0)
-        parallel_for(call, copy_rows if self.nearest else interpolate_rows, &job,
-                     images.shape[0] * height, row_cost(result))
-        return DONE
+        cdef Sampling job = Sampling(images, result, taps, NULL, 0, NULL)
+        return sample(call, copy_rows if self.nearest else interpolate_rows, job)
 
     cdef void stretch(self, Tap* taps, int64_t source, int64_t target) noexcept nogil:
         cdef int64_t corners = self.align_corners and target > 1, index
@@ -193,6 +220,8 @@ cdef class Crop(Kernel):
                 or inputs[2].rank != 1 or inputs[1].rank != 2 or inputs[1].shape[0] != count
                 or inputs[1].shape[1] != 4):
             return DECLINED
+        if not isfinite(self.fill):
+            return DECLINED  # blending two rows of it would give NaN
         for index in range(4 * count):
             if not (isfinite(boxes[index]) and 0 <= which[index // 4] < images.shape[0]):
                 return DECLINED
@@ -200,14 +229,13 @@ cdef class Crop(Kernel):
         allocate_result(call, result, FLOAT32, count, inputs[3], images.shape[3])
         cdef int64_t height = result.shape[1], width = result.shape[2]
         cdef Tap* taps = <Tap*>scratch(call, count * (height + width), sizeof(Tap))
-        cdef Sampling job = Sampling(images, result, taps, which, self.fill)
+        cdef Sampling job = Sampling(images, result, taps, which, self.fill, NULL)
         for _ in range(count):
             self.span(taps, boxes[0], boxes[2], images.shape[1], height)
             self.span(taps + height, boxes[1], boxes[3], images.shape[2], width)
             taps += height + width
             boxes += 4
-        parallel_for(call, interpolate_rows, &job, count * height, row_cost(result))
-        return DONE
+        return sample(call, interpolate_rows, job)
 
     cdef void span(
         self, Tap* taps, float start, float end, int64_t size, int64_t count

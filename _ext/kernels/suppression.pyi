@@ -4,8 +4,9 @@ def select(
     table: Array,
     scores: Array,
     limit: int,
+    class_limit: int,
     overlap_threshold: float,
     score_threshold: float,
     sigma: float = 0,
     precomputed: bool = False,
-) -> tuple[Array, Array]: ...
+) -> tuple[Array, Array, Array]: ...

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from libc.math cimport expf
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernels.heap cimport Entry, Heap, pop, push
 
@@ -28,54 +28,69 @@ cdef inline float intersection_over_union(const float* a, const float* b) noexce
 
 
 def select(
-    cnp.ndarray[float, ndim=2, mode="c"] table not None,
-    cnp.ndarray[float] scores not None,
+    cnp.ndarray[float, ndim=3, mode="c"] table not None,
+    cnp.ndarray[float, ndim=2] scores not None,
     int64_t limit,
+    int64_t class_limit,
     float overlap_threshold,
     float score_threshold,
     float sigma=0,
     bint precomputed=False,
 ):
-    """The indices and scores of the boxes that survive, best first.
+    """The boxes, classes and scores of the detections that survive, best first.
 
-    The table holds a box in each row or, if `precomputed`, the overlap of each pair. With a
-    positive `sigma`, an overlap lowers a box's score instead of removing the box.
+    Scores are (boxes, classes), and only detections of one class suppress each other. The table is
+    (boxes, classes or 1, 4) or, if `precomputed`, the (boxes, 1, boxes) overlaps of all pairs. With
+    a positive `sigma`, an overlap lowers a detection's score instead of removing it.
     """
-    cdef int64_t count = len(scores), columns = count if precomputed else 4
-    if table.shape[0] != count or table.shape[1] != columns:
-        raise ValueError(f"{count} scores do not suit boxes or overlaps of shape {np.shape(table)}")
-    cdef cnp.ndarray[int32_t] chosen = np.empty(min(limit, count), np.int32)
-    cdef cnp.ndarray[float] chosen_scores = np.empty(len(chosen), np.float32)
-    # How many of the chosen boxes each box has been compared with.
-    cdef cnp.ndarray[int32_t] compared = np.zeros(count, np.int32)
-    cdef cnp.ndarray storage = np.empty((count, sizeof(Entry)), np.uint8)
+    cdef int64_t boxes = scores.shape[0], classes = scores.shape[1]
+    if (table.shape[0] != boxes or table.shape[1] not in (1, classes)
+            or table.shape[2] != (boxes if precomputed else 4)):
+        raise ValueError(f"scores {np.shape(scores)} do not suit boxes {np.shape(table)}")
+    limit = min(limit, boxes * classes)
+    cdef cnp.ndarray[int64_t] chosen_boxes = np.empty(limit, np.int64)
+    cdef cnp.ndarray[int64_t] chosen_classes = np.empty(limit, np.int64)
+    cdef cnp.ndarray[float] chosen_scores = np.empty(limit, np.float32)
+    cdef cnp.ndarray[int64_t] class_counts = np.zeros(classes, np.int64)
+    # How many of the chosen detections each detection has been compared with.
+    cdef cnp.ndarray[int64_t] compared = np.zeros(boxes * classes, np.int64)
+    cdef cnp.ndarray storage = np.empty((boxes * classes, sizeof(Entry)), np.uint8)
     cdef Heap candidates = Heap(<Entry*>storage.data, 0)
     cdef Entry best
-    cdef int64_t taken = 0, box, earlier
+    cdef int64_t taken = 0, box, label, column, earlier
     cdef float score, overlap, decay = -0.5 / sigma
 
     with nogil:
-        for box in range(count):
-            if scores[box] > score_threshold:
-                push(&candidates, scores[box], box)
+        for box in range(boxes):
+            for label in range(classes):
+                if scores[box, label] > score_threshold:
+                    push(&candidates, scores[box, label], box * classes + label)
         while taken < limit and candidates.size:
             best = pop(&candidates)
-            box, score = best.index, best.score
-            for earlier in range(taken - 1, compared[box] - 1, -1):
+            box, label, score = best.index // classes, best.index % classes, best.score
+            if class_counts[label] >= class_limit:
+                continue
+            column = min(label, table.shape[1] - 1)
+            for earlier in range(taken - 1, compared[best.index] - 1, -1):
+                if chosen_classes[earlier] != label:
+                    continue
                 if precomputed:
-                    overlap = table[box, chosen[earlier]]
+                    overlap = table[box, column, chosen_boxes[earlier]]
                 else:
-                    overlap = intersection_over_union(&table[box, 0], &table[chosen[earlier], 0])
+                    overlap = intersection_over_union(
+                        &table[box, column, 0], &table[chosen_boxes[earlier], column, 0]
+                    )
                 if sigma > 0:
                     score *= expf(decay * overlap * overlap)
                 elif overlap > overlap_threshold:
                     score = score_threshold
                 if score <= score_threshold:
                     break
-            compared[box] = taken
             if score == best.score:
-                chosen[taken], chosen_scores[taken] = box, score
+                chosen_boxes[taken], chosen_classes[taken], chosen_scores[taken] = box, label, score
+                class_counts[label] += 1
                 taken += 1
             elif score > score_threshold:
-                push(&candidates, score, box)
-    return chosen[:taken], chosen_scores[:taken]
+                compared[best.index] = taken
+                push(&candidates, score, best.index)
+    return chosen_boxes[:taken], chosen_classes[:taken], chosen_scores[:taken]

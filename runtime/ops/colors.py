@@ -75,7 +75,9 @@ def adjust_saturation(images: Array, scale: Array) -> Array:
 @_per_pixel("AdjustContrastv2(images: T, contrast_factor: float32) -> output: T")
 def adjust_contrast(images: Array, factor: Array) -> Array:
     factor = _setting("contrast_factor", factor, images)
+    height, width = images.shape[-3:-1]
     totals = images.sum(-3, keepdims=True).sum(-2, keepdims=True)
-    mean = totals / (images.shape[-3] * images.shape[-2])
+    # A whole row of means, since NumPy is slow to broadcast over a few channels at a time.
+    mean = np.repeat(totals / (height * width), width, -2)
     adjusted: Array = (images - mean) * factor + mean
     return adjusted

@@ -63,13 +63,14 @@ def suppress(
     pad_to_max_output_size: bool = False,
 ) -> tuple[Array, Array, int]:
     require(
-        boxes.ndim == 2 and scores.ndim == 1,
+        scores.ndim == 1 and boxes.shape == (len(scores), 4),
         f"expected boxes (n, 4) and scores (n,), got {boxes.shape} and {scores.shape}",
     )
     limit = int(_scalar("max_output_size", max_output_size, 0))
-    indices, scores = select(
-        np.ascontiguousarray(boxes),
-        scores,
+    indices, _, scores = select(
+        np.ascontiguousarray(boxes[:, None]),
+        scores[:, None],
+        limit,
         limit,
         _scalar("iou_threshold", iou_threshold, 0, 1),
         _scalar("score_threshold", score_threshold),
@@ -122,11 +123,15 @@ def indices_at_threshold(
 def indices_from_overlaps(
     overlaps: Array, scores: Array, limit: Array, overlap_threshold: Array, score_threshold: Array
 ) -> Array:
-    require(overlaps.ndim == 2 and scores.ndim == 1, "expected overlaps (n, n) and scores (n,)")
-    indices, _ = select(
-        np.ascontiguousarray(overlaps),
-        scores,
+    require(
+        scores.ndim == 1 and overlaps.shape == scores.shape * 2,
+        f"expected overlaps (n, n) and scores (n,), got {overlaps.shape} and {scores.shape}",
+    )
+    indices, _, _ = select(
+        np.ascontiguousarray(overlaps[:, None]),
+        scores[:, None],
         int(_scalar("max_output_size", limit, 0)),
+        len(scores),
         _scalar("overlap_threshold", overlap_threshold),
         _scalar("score_threshold", score_threshold),
         precomputed=True,
@@ -167,22 +172,11 @@ def suppress_by_class(
     kept_boxes = np.zeros((batch, total, 4), np.float32)
     kept_scores, kept_classes = np.zeros((2, batch, total), np.float32)
     kept_counts = np.zeros(batch, np.int32)
-    for image in range(batch if classes else 0):
-        tables = np.ascontiguousarray(boxes[image].swapaxes(0, 1))
-        tables = np.broadcast_to(tables, (classes, count, 4))
-        chosen = [
-            select(table, column, min(per_class, total), overlap, floor)
-            for table, column in zip(tables, scores[image].T, strict=True)
-        ]
-        labels = np.repeat(np.arange(classes), [len(indices) for indices, _ in chosen])
-        indices, values = map(np.concatenate, zip(*chosen, strict=True))
-        best = np.argsort(-values, kind="stable")[:total]
-        kept_counts[image] = found = len(best)
-        kept_boxes[image, :found] = tables[labels[best], indices[best]]
-        kept_scores[image, :found], kept_classes[image, :found] = values[best], labels[best]
-    return (
-        kept_boxes.clip(0, 1) if clip_boxes else kept_boxes,
-        kept_scores,
-        kept_classes,
-        kept_counts,
-    )
+    for image, table in enumerate(np.ascontiguousarray(boxes)):
+        indices, labels, values = select(table, scores[image], total, per_class, overlap, floor)
+        kept_counts[image] = found = len(indices)
+        kept_boxes[image, :found] = table[indices, np.minimum(labels, boxes.shape[2] - 1)]
+        kept_scores[image, :found], kept_classes[image, :found] = values, labels
+    if clip_boxes:
+        kept_boxes = kept_boxes.clip(0, 1)
+    return kept_boxes, kept_scores, kept_classes, kept_counts

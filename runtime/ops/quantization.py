@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet._ext.vector.quantization import FakeQuantize
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
@@ -23,6 +24,15 @@ _ROUNDING = (
 )
 
 
+def _end_levels(num_bits: int, narrow_range: bool) -> tuple[int, int]:
+    require(2 <= num_bits <= 16, f"num_bits must be from 2 to 16, got {num_bits}")
+    return int(narrow_range), (1 << num_bits) - 1
+
+
+def _native(*, num_bits: int, narrow_range: bool) -> FakeQuantize:
+    return FakeQuantize(*_end_levels(num_bits, narrow_range))
+
+
 class Grid(NamedTuple):
     """Evenly spaced levels, shifted so that zero is one of them."""
 
@@ -35,8 +45,7 @@ class Grid(NamedTuple):
 
     @classmethod
     def spanning(cls, low: Array, high: Array, num_bits: int, narrow_range: bool) -> "Grid":
-        require(2 <= num_bits <= 16, f"num_bits must be from 2 to 16, got {num_bits}")
-        first, last = int(narrow_range), 2**num_bits - 1
+        first, last = _end_levels(num_bits, narrow_range)
         step = (high - low) / (last - first)
         zero = np.floor(np.clip(first - low / step, first, last).astype(np.float64) + 0.5)
         zero = zero.astype(np.float32)
@@ -98,11 +107,13 @@ def fake_quantize_gradient(
     f"FakeQuantWithMinMaxVars(inputs: float32, min: float32, max: float32; {_LEVELS}) -> "
     "outputs: float32",
     shape=shapes.same,
+    native=_native,
 )
 @op(
     "FakeQuantWithMinMaxVarsPerChannel(inputs: float32, min: float32, max: float32; "
     f"{_LEVELS}) -> outputs: float32",
     shape=shapes.same,
+    native=_native,
 )
 def fake_quantize_learned(
     x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool

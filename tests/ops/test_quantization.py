@@ -12,7 +12,8 @@ def test_fake_quantization(seed, shape, attrs):
     x, gradients = random_array(rng, (2, *shape))
     low = rng.uniform(-2, 0.5, shape[-1] + 1).astype(np.float32)
     high = low + rng.uniform(0.1, 3, len(low)).astype(np.float32)
-    low[1:2] = high[1:2] = 0
+    if seed % 4 == 0:
+        low[1:2] = high[1:2] = 0
     ranges = {
         "Args": {"min": float(low[0]), "max": float(high[0])},
         "Vars": {"min": low[0], "max": high[0]},
@@ -22,6 +23,15 @@ def test_fake_quantization(seed, shape, attrs):
         name = f"FakeQuantWithMinMax{kind}"
         check_op(name, 0, inputs=x, **ends, **attrs)
         check_op(f"{name}Gradient", gradients=gradients, inputs=x, **ends, **attrs)
+
+
+def test_values_halfway_between_levels():
+    low, high = np.float32([-0.7, 1.1])
+    x = np.linspace(low, high, 2 * 255 + 1, dtype=np.float32)[:, None].repeat(19, axis=1)
+    x -= x[np.abs(x[:, 0]).argmin()]
+    check_op("FakeQuantWithMinMaxVars", 0, inputs=x, min=low, max=high)
+    ends = {"min": np.full(19, low), "max": np.full(19, high)}
+    check_op("FakeQuantWithMinMaxVarsPerChannel", 0, inputs=x, **ends)
 
 
 @given(seeds, levels, st.booleans(), st.booleans(), st.integers(-1, 2))
