@@ -12,7 +12,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
-from tensorlet.ops import shapes
+from tensorlet.ops import shapes, variants
 from tensorlet.ops.operands import merge_shapes
 from tensorlet.ops.registry import Static, op
 
@@ -26,7 +26,6 @@ _unary("Square(x: T) -> y: T", types=dtypes.NUMBERS)(np.square)
 _unary("Floor(x: T) -> y: T", types=dtypes.FLOATS)(np.floor)
 _unary("Ceil(x: T) -> y: T", types=dtypes.FLOATS)(np.ceil)
 _unary("Rint(x: T) -> y: T", types=dtypes.FLOATS)(np.rint)
-_unary("Round(x: T) -> y: T", types=dtypes.FLOATS)(np.rint)
 _unary("Reciprocal(x: T) -> y: T")(np.reciprocal)
 _unary("Inv(x: T) -> y: T")(np.reciprocal)
 _unary("Sqrt(x: T) -> y: T")(np.sqrt)
@@ -62,6 +61,12 @@ def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
 
 
+@_unary("Round(x: T) -> y: T", types=dtypes.REALS)
+def round_to_even(x: Array) -> Array:
+    # TensorFlow's CPU kernel gives zero for every integer. tf.round never passes it one.
+    return np.zeros_like(x) if _is_integer(x) else np.rint(x)
+
+
 @_unary("Rsqrt(x: T) -> y: T", widen=True)
 def rsqrt(x: Array) -> Array:
     return np.asarray(1 / np.sqrt(x))
@@ -84,11 +89,10 @@ def _common_shape(inputs: list[Static]) -> Shape:
     return merge_shapes(operand.shape for operand in inputs)
 
 
-@op("AddN(inputs: N*T) -> sum: T", shape=_common_shape, types=dtypes.NUMBERS)
+@op("AddN(inputs: N*T) -> sum: T", shape=_common_shape, types=dtypes.NUMBERS | {"variant"})
 @op("AccumulateNV2(inputs: N*T; shape: shape) -> sum: T", shape=_common_shape, types=dtypes.NUMBERS)
 def add_n(inputs: list[Array]) -> Array:
-    merge_shapes(addend.shape for addend in inputs)
-    return functools.reduce(np.add, inputs)
+    return functools.reduce(variants.add, inputs)
 
 
 def _checked_divisor(x: Array, y: Array) -> Array:

@@ -8,7 +8,7 @@ from tensorlet._ext.kernels import construction as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import require
-from tensorlet.ops import operands, shapes
+from tensorlet.ops import operands, shapes, variants
 from tensorlet.ops.registry import Static, op
 
 
@@ -26,14 +26,7 @@ def empty(shape: Array, *, dtype: DType) -> Array:
     return operands.zeros(operands.sizes(shape, "shape"), dtype)
 
 
-@op(
-    "ZerosLike(x: T) -> y: T",
-    shape=shapes.same,
-    types=dtypes.NUMBERS | {"bool", "string"},
-    native=kernels.FillLike,
-)
-def zeros_like(x: Array) -> Array:
-    return operands.zeros(x.shape, x.dtype)
+op("ZerosLike(x: T) -> y: T", shape=shapes.same, native=kernels.FillLike)(variants.zeros_like)
 
 
 @op(

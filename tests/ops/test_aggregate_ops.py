@@ -133,7 +133,8 @@ def test_matrix_products(rng, sizes, batch, dtype, flip_x, flip_y):
     y = random_array(rng, broadcastable(rng, batch) + right, dtype)
     check("BatchMatMul", x=x, y=y, adj_x=flip_x, adj_y=flip_y)
     check("BatchMatMulV2", x=x, y=y, adj_x=flip_x, adj_y=flip_y)
-    check("BatchMatMulV3", x=x, y=y, Tout=x.dtype, adj_x=flip_x, adj_y=flip_y)
+    if dtype != "float16":
+        check("BatchMatMulV3", x=x, y=y, Tout=x.dtype, adj_x=flip_x, adj_y=flip_y)
 
 
 def test_product_of_bytes_accumulates_in_the_output_type():

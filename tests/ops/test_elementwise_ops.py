@@ -21,9 +21,9 @@ def table(*rows):
 
 
 UNARY = table(
-    ("Abs", FLOATS + SIGNED),
+    ("Abs Round", FLOATS + SIGNED),
     ("Neg Sign Square", INEXACT + SIGNED),
-    ("Floor Ceil Round Erfc IsNan IsInf IsFinite", FLOATS),
+    ("Floor Ceil Erfc IsNan IsInf IsFinite", FLOATS),
     ("Erf Rint", ["float32"]),
     ("Reciprocal Inv Sqrt Rsqrt Exp Expm1 Log Log1p Sigmoid Sin Cos Tan Sinh Cosh Tanh", INEXACT),
     ("Asin Acos Atan Asinh Acosh Atanh", ["float32", "float64"]),

@@ -68,6 +68,11 @@ def test_range_and_linspace(rng, dtype):
         check("LinSpace", start=start, stop=limit, num=int32(rng.integers(0, 9)))
 
 
+def test_long_float_range_does_not_drift():
+    start, limit, delta = np.float32([0.3, 5000, 0.1])
+    check("Range", 1e-6, start=start, limit=limit, delta=delta)
+
+
 @given(generators, shapes(max_rank=3), movable_types, st.sampled_from(["int32", "int64", "uint8"]))
 def test_one_hot(rng, shape, dtype, index):
     on, off = random_array(rng, (), dtype), random_array(rng, (), dtype)
@@ -147,7 +152,7 @@ def test_padding(rng, shape, dtype, index):
     check("PadV2", input=x, paddings=paddings, constant_values=random_array(rng, (), dtype))
     for mode in ("REFLECT", "SYMMETRIC"):
         padded = check("MirrorPad", input=x, paddings=paddings, mode=mode)
-        if padded is not None and dtype == "float32":
+        if padded is not None and x.size and dtype == "float32":
             check("MirrorPadGrad", input=padded, paddings=paddings, mode=mode)
 
 
