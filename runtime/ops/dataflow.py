@@ -5,6 +5,7 @@ from tensorlet.ops.registry import op
 _FRAME = "frame_name: string, is_constant: bool = False, parallel_iterations: int = 10"
 
 op("Switch(data: T, pred: bool) -> output_false: T, output_true: T")
+op("_SwitchN(data: T, output_index: int32) -> outputs: num_outs*T")
 op("Merge(inputs: N*T) -> output: T, value_index: int32")
 op(f"Enter(data: T; {_FRAME}) -> output: T")
 op("Exit(data: T) -> output: T")

@@ -1,4 +1,4 @@
-"""Turns the outermost Switches and Merges of a graph without loops into If nodes.
+"""Turns the outermost Switches and Merges of a graph without loops into If and Case nodes.
 
 A node's guard lists the decisions, outermost first, under which it is live. Guarded nodes that are
 connected form one conditional, together with the Merges that lead out of it.
@@ -8,15 +8,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from tensorlet.core import dtypes
 from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.graph.dataflow import regions
 from tensorlet.graph.dataflow.regions import Region, dependencies, kind, unsupported
 from tensorlet.graph.form import Graph, Node, Value
 
+_MAX_BRANCHES = 1000
+
 
 class _Decision(NamedTuple):
+    """A Switch takes one of its ports: by a bool, or by an int32 in the lowered form of Case."""
+
     predicate: Value
-    outcome: bool
+    port_count: int
+    port: int
 
 
 _Guard: TypeAlias = tuple[_Decision, ...]
@@ -81,7 +87,8 @@ class _Liveness:
             return guard
         if len(guard) == regions.MAX_NESTING:
             raise ResourceExhaustedError(regions.TOO_DEEP)
-        return (*guard, _Decision(self.source(value.node.inputs[1]), bool(value.port)))
+        switch = value.node
+        return (*guard, _Decision(self.source(switch.inputs[1]), len(switch.dtypes), value.port))
 
     def _visit(self, node: Node) -> None:
         guards = [self.guard(value) for value in node.inputs]
@@ -144,15 +151,17 @@ def _conditional(members: list[Node], liveness: _Liveness) -> Region:
     first = members[0]
     inputs = [value for node in members for value in node.inputs]
     guards = [*map(liveness.guards.__getitem__, members), *map(liveness.guard, inputs)]
-    predicate, *others = {guard[0].predicate for guard in guards if guard}
+    (predicate, port_count), *others = {guard[0][:2] for guard in guards if guard}
     if others:
         raise unsupported(first, "is in a branch that two predicates decide")
+    if port_count > _MAX_BRANCHES:
+        raise unsupported(first, f"is in one of more than {_MAX_BRANCHES} branches")
     merges = [node for node in members if not liveness.guards[node]]
     captured = [value for value in inputs if not liveness.guards.get(value.node)]
     sources = list(dict.fromkeys(map(liveness.source, captured)))
 
-    def branch(outcome: bool) -> Graph:
-        taken = (_Decision(predicate, outcome),)
+    def branch(port: int) -> Graph:
+        taken = (_Decision(predicate, port_count, port),)
         arguments = dict(zip(sources, regions.parameters(sources), strict=True))
         bindings = {value: arguments[liveness.source(value)] for value in captured}
         nodes = [node for node in members if liveness.guards[node][:1] == taken]
@@ -161,18 +170,24 @@ def _conditional(members: list[Node], liveness: _Liveness) -> Region:
             list(arguments.values()), bindings, [*nodes, *results], map(Value, results)
         )
 
-    then_branch, else_branch = branch(True), branch(False)
-    node = regions.build(
-        "If",
-        [predicate, *sources],
-        first,
-        Tin=tuple(value.dtype for value in sources),
-        Tout=tuple(merge.dtypes[0] for merge in merges),
-        then_branch=regions.callee(first, "then", then_branch),
-        else_branch=regions.callee(first, "else", else_branch),
+    bodies = [branch(port) for port in range(port_count)]
+    callees = tuple(
+        regions.callee(first, f"branch_{port}", body) for port, body in enumerate(bodies)
     )
+    attrs = {
+        "Tin": tuple(value.dtype for value in sources),
+        "Tout": tuple(merge.dtypes[0] for merge in merges),
+    }
+    operands = [predicate, *sources]
+    if predicate.dtype == dtypes.INT32 or port_count != 2:
+        node = regions.build("Case", operands, first, branches=callees, **attrs)
+    else:
+        otherwise, then = callees
+        node = regions.build(
+            "If", operands, first, then_branch=then, else_branch=otherwise, **attrs
+        )
     outputs = dict(zip(map(Value, merges), node.outputs, strict=True))
-    return Region(members, node, outputs, [then_branch, else_branch])
+    return Region(members, node, outputs, bodies)
 
 
 def _narrowed(merge: Node, taken: _Guard, liveness: _Liveness) -> Node:

@@ -26,8 +26,8 @@ class Region(NamedTuple):
 
 
 def kind(node: Node) -> str:
-    """The name of a node's op, under which the form for references goes too."""
-    return node.op.name.removeprefix("Ref")
+    """The name of a node's op, under which its forms for references and cases go too."""
+    return "Switch" if node.op.name == "_SwitchN" else node.op.name.removeprefix("Ref")
 
 
 def dependencies(node: Node) -> list[Node]:
@@ -43,9 +43,7 @@ def unsupported(node: Node, problem: str) -> UnimplementedError:
 
 def build(op_name: str, inputs: Sequence[Value], like: Node, **attrs: Any) -> Node:
     """A node that takes its name and origin from the one that it stands for."""
-    op = registry.find(op_name)
-    assert op is not None
-    return make_node(op, inputs, attrs, like.name, like.origin)
+    return make_node(registry.get(op_name), inputs, attrs, like.name, like.origin)
 
 
 def constant(value: Any, like: Node, after: Node, dtype: dtypes.DType = dtypes.INT32) -> Node:
