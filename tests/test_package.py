@@ -9,9 +9,8 @@ from google.protobuf import any_pb2
 from oracle import CASES, assert_same, needs_cases
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
-from tensorlet import protos
+from tensorlet import Package, protos
 from tensorlet.core import errors
-from tensorlet.saved_model.package import Package
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 FILES = ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"]
@@ -131,6 +130,12 @@ def test_other_formats_are_named(tmp_path, name, contents, advice):
             Package.load(path)
     with pytest.raises(errors.InvalidArgumentError, match=advice):
         Package.load(file.rename(tmp_path / "download"))
+
+
+def test_an_asset_that_was_never_fetched_is_refused(model):
+    (model / "assets/words.txt").write_bytes(LFS_POINTER)
+    with pytest.raises(errors.DataLossError, match=r"words\.txt.*LFS"):
+        Package.load(model)
 
 
 def test_near_misses_point_at_the_model(model):

@@ -49,6 +49,8 @@ class Package:
         self.has_checkpoint = os.path.lexists(f"{self.variables_path}.index")
         self.asset_files = self._declared_assets()
         files.snapshot(map(self.asset_path, self.asset_files))
+        for asset_path, contents in files.assets.items():
+            refuse_lfs_pointer(asset_path, contents)
 
     @classmethod
     def load(cls, path: AnyPath, tags: Tags = None, files: FileAccess | None = None) -> "Package":

@@ -12,6 +12,7 @@ from tensorlet.functions.concrete import Signature
 from tensorlet.functions.variable import Variable
 from tensorlet.graph.function import Library
 from tensorlet.saved_model import tf1_variables
+from tensorlet.saved_model.objects import SignatureMap
 from tensorlet.saved_model.package import Package
 from tensorlet.saved_model.tf1_graph import Cut, PrunedFunction, SessionGraph
 
@@ -35,7 +36,7 @@ class Tf1Model:
         variables: list[Variable],
         package: Package,
     ) -> None:
-        self.signatures = signatures
+        self.signatures = SignatureMap(signatures)
         self.variables = variables
         self.prune = graph.prune
         self.tensorflow_version = package.meta_graph.meta_info_def.tensorflow_version

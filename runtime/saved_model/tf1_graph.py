@@ -1,5 +1,6 @@
 """Cuts functions out of a TF1 graph."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -7,8 +8,9 @@ from tensorlet import protos
 from tensorlet._ext.node_index import NodeIndex
 from tensorlet.core import dtypes, nest
 from tensorlet.core.dtypes import DType
-from tensorlet.core.errors import OpError, UnimplementedError
+from tensorlet.core.errors import OpError
 from tensorlet.core.specs import SparseTensorSpec, TensorSpec, TypeSpec
+from tensorlet.core.structure import decode_structure
 from tensorlet.core.tensor_proto import decode_shape, decode_tensor
 from tensorlet.functions.concrete import Signature
 from tensorlet.graph.form import Graph, Value
@@ -38,6 +40,17 @@ class SessionGraph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (protos.GraphDef(node=self.graph_def.node), self.library)
+
+    def importable_node(self, name: str) -> protos.NodeDef:
+        """A table that is private to its node must still be the same in every cut."""
+        node = self.node(name)
+        if node.op != "HashTableV2":
+            return node
+        named = copy.copy(node)
+        if not named.attr["use_node_name_sharing"].b:
+            named.attr["use_node_name_sharing"].b = True
+            named.attr["shared_name"].s += f":{name}".encode()
+        return named
 
     def prune(self, feeds: Any, fetches: Any, name: str | None = None) -> Signature:
         """The function that computes `fetches` from `feeds`.
@@ -118,8 +131,8 @@ class PrunedFunction(Function):
 
     def graph(self, attrs: tuple[tuple[str, bytes], ...] = ()) -> Graph:
         if not self._graphs:
-            source = self.source
-            self._graphs[()] = import_graph_def(source.node, source.library, self.name, *self.cut)
+            nodes, library = self.source.importable_node, self.source.library
+            self._graphs[()] = import_graph_def(nodes, library, self.name, *self.cut)
         return self._graphs[()]
 
 
@@ -170,7 +183,9 @@ def _components(info: protos.TensorInfo) -> dict[str, protos.TensorInfo]:
 
 def _type_spec(info: protos.TensorInfo) -> TypeSpec:
     if info.HasField("composite_tensor"):
-        raise UnimplementedError("composite")
+        encoded = protos.StructuredValue(type_spec_value=info.composite_tensor.type_spec)
+        spec: TypeSpec = decode_structure(encoded)
+        return spec
     dtype = dtypes.from_number(info.dtype) if info.dtype else dtypes.FLOAT32
     kind = SparseTensorSpec if info.HasField("coo_sparse") else TensorSpec
     return kind(_shape(info), dtype)

@@ -13,10 +13,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorlet.core import dtypes, errors
-from tensorlet.core.checkpoint.coding import Cursor, checksum
+from tensorlet.core.checkpoint.coding import checksum
 from tensorlet.core.checkpoint.slices import Slice, assemble
 from tensorlet.core.checkpoint.table import read_table
 from tensorlet.core.dtypes import Array, DType
+from tensorlet.core.tensor_proto import read_varints
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto
 
 FORMAT_VERSION = 1
@@ -161,7 +162,7 @@ class CheckpointReader(Mapping[str, Array]):
                 if file.readinto(space) != entry.size:  # type: ignore[attr-defined]
                     raise ValueError("it ends early")
                 arrays[key] = _decode(key, entry, space, self.header.endianness == self.header.BIG)
-            except ValueError as error:
+            except (ValueError, errors.InvalidArgumentError) as error:
                 path = shard_path(self.prefix, entry.shard_id, self.header.num_shards)
                 raise errors.DataLossError(
                     f"{path!r} is damaged, or belongs to another checkpoint: "
@@ -221,10 +222,8 @@ def _decode(key: bytes, entry: BundleEntryProto, data: Array, is_big_endian: boo
 
 def _decode_strings(data: bytes, count: int, crc: int, is_big_endian: bool) -> list[bytes]:
     """The lengths come first, as varints, but enter the checksum as uint32s."""
-    cursor = Cursor(data)
-    lengths = [cursor.varint() for _ in range(count)]
-    lengths_crc = cursor.take(4)
-    text = data[cursor.position :]
+    lengths, position = read_varints(data, count)
+    lengths_crc, text = data[position : position + 4], data[position + 4 :]
     if sum(lengths) != len(text):
         raise ValueError("the strings do not have their stated lengths")
     words = np.array(lengths, ">u4" if is_big_endian else "<u4")

@@ -113,6 +113,8 @@ def assemble(
     pieces = [(piece, read(piece)) for piece in set(stored) if wanted.overlap(piece) is not None]
     if any(array.shape != piece.shape or array.dtype != dtype for piece, array in pieces):
         raise ValueError("a slice has the wrong shape or dtype")
+    if [piece.bounds for piece, _ in pieces] == [wanted.bounds]:
+        return pieces[0][1]
     if sum(array.size for _, array in pieces) < math.prod(wanted.shape):
         raise ValueError("some slices are missing")
     result = np.empty(wanted.shape, dtype)
