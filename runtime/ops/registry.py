@@ -189,7 +189,7 @@ def op(
 @functools.cache
 def families() -> dict[str, str]:
     """The module that declares each op, read from the sources so that none has to be imported."""
-    declared = re.compile(rb'"([A-Z]\w*)\((?:[;)"{]|\w+: )')
+    declared = re.compile(rb'"(_?[A-Z]\w*)\((?:[;)"{]|\w+: )')
     return {
         name.decode(): module.stem
         for module in sorted(Path(__file__).parent.glob("*.py"))

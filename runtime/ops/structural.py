@@ -30,6 +30,7 @@ def placeholder() -> Array:
 
 @op("Identity(input: T) -> output: T", shape=shapes.same)
 @op("IdentityN(input: *T) -> output: *T", shape=lambda inputs: [each.shape for each in inputs])
+@op("RefIdentity(input: &T) -> output: &T", shape=shapes.same)
 @op("Snapshot(input: T) -> output: T", shape=shapes.same)
 @op("DeepCopy(x: T) -> y: T", shape=shapes.same)
 @op("GuaranteeConst(input: T) -> output: T", shape=shapes.same)
