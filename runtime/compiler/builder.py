@@ -48,8 +48,9 @@ class Builder:
         """The values that stand for a node's outputs."""
         if node.op.effect is not Effect.PURE or not is_supported(node):
             return self.append(node)
-        # A node without inputs makes a resource, which its name tells from its equals.
-        key = (node.op, *node.inputs, *node.attrs.values()) if node.inputs else node
+        # A node that makes a resource is told from its equals by its name.
+        is_named = not node.inputs or dtypes.RESOURCE in node.dtypes
+        key = node if is_named else (node.op, *node.inputs, *node.attrs.values())
         try:
             outputs = self._seen.get(key)
         except TypeError:  # an attribute is a tensor

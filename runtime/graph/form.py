@@ -28,6 +28,7 @@ class Origin(NamedTuple):
 
     function: str
     scope: Scope | None = None
+    is_cut: bool = False  # from a GraphDef, whose nodes are the same in every function cut from it
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -57,7 +58,7 @@ class Node:
 
     @property
     def full_name(self) -> NodeName:
-        return NodeName(self.origin.function, self.name)
+        return NodeName("" if self.origin.is_cut else self.origin.function, self.name)
 
     def describe(self) -> str:
         return f"node {self.name!r} ({self.op.name}) of function {self.origin.function!r}"

@@ -234,6 +234,7 @@ def _tensor_name(reference: str) -> tuple[str, int]:
 class _GraphImporter(_Importer):
     def __init__(self, nodes: Callable[[str], NodeDef], library: "Library", name: str) -> None:
         super().__init__(Decoder(library, name, {}))
+        self.decoder.origin = self.decoder.origin._replace(is_cut=True)
         self.find_proto = nodes
         self.fed: dict[tuple[str, int], Value] = {}
         self.back_edges: list[tuple[list[Value], int, str]] = []

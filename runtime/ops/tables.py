@@ -221,7 +221,7 @@ def _column(lines: list[bytes], index: int, delimiter: bytes, offset: int, dtype
     require(index >= WHOLE_LINE, f"{index} is not a column index")
     if index == LINE_NUMBER:
         require(dtype == dtypes.INT64, f"line numbers are int64, not {dtypes.name_of(dtype)}")
-        return np.arange(len(lines), dtype=dtype) + offset
+        return np.arange(offset, offset + len(lines), dtype=dtype)
     fields = lines if index == WHOLE_LINE else []
     if index >= 0:
         for number, line in enumerate(lines, 1):

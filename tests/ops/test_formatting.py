@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import texts
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from oracle import check_op, random_array, seeds, shapes
 
@@ -40,6 +40,7 @@ def test_as_string_extremes(fill):
 @given(seeds, shapes(max_rank=3), st.sampled_from(TYPES), st.sampled_from([3, 1, -1]))
 def test_string_format(seed, shape, dtype, summarize):
     x = random_array(np.random.default_rng(seed), shape, dtype)
+    assume(x.size or dtype != "bool")  # for which TensorFlow prints nothing at all
     inputs = [x, np.float32(0.1), texts.array([b"\"'\\\n\x01"])]
     check_op(
         "StringFormat", inputs=inputs, template="{}, {}{}.", placeholder="{}", summarize=summarize
