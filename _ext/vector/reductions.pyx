@@ -1,4 +1,4 @@
-"""Sum, Mean, Prod, Max, Min, All and Any, in loops that the C compiler vectorises.
+"""Sum, Mean, Prod, Max, Min, All and Any.
 
 Each run of adjacent axes is reduced in turn. A long one is reduced chunk by chunk, and then the
 chunks' results are. That keeps sums accurate and gives threads their work, whose number has no
@@ -6,6 +6,7 @@ effect on the result.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_axis_set
@@ -14,6 +15,19 @@ from tensorlet._ext.tensor cimport (
     BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, item_size, share,
 )
 from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.lanes cimport (
+    LANES, lane, load_up_to, maximum, minimum, store_up_to, vec,
+)
+
+cdef extern from *:
+    """
+    static inline vec swap_groups(vec v, int size) {
+        vec swapped;
+        for (int i = 0; i < LANES; i++) swapped[i] = v[i ^ size];
+        return swapped;
+    }
+    """
+    vec swap_groups(vec value, int size) nogil
 
 cpdef enum Reduction:
     SUM
@@ -30,7 +44,8 @@ ctypedef fused number:
     uint8_t
 
 cdef enum:
-    WIDTH = 16  # a contiguous run is reduced as a matrix this wide
+    BAND_ROWS = 9  # rows read side by side: few enough for the prefetcher to follow
+    CHUNK_RUN = 4096
     CHUNK_ROWS = 128
     CHUNK_COLUMNS = 1024
 
@@ -58,44 +73,85 @@ cdef inline number combine(Reduction reduction, number a, number b) noexcept nog
     return a if (a < b) | (a != a) else b
 
 
+cdef inline vec combine_lanes(Reduction reduction, vec a, vec b) noexcept nogil:
+    if reduction == SUM:
+        return a + b
+    if reduction == PRODUCT:
+        return a * b
+    return maximum(a, b) if reduction == MAXIMUM else minimum(a, b)
+
+
+cdef inline vec fold_lanes(
+    Reduction reduction, const float* row, int64_t rows, int64_t stride, int64_t width
+) noexcept nogil:
+    """Reduces up to LANES columns, four rows at a time so that the operations overlap."""
+    cdef vec total = load_up_to(row, width), first, second
+    cdef int64_t _
+    for _ in range((rows - 1) % 4):
+        row += stride
+        total = combine_lanes(reduction, total, load_up_to(row, width))
+    for _ in range((rows - 1) // 4):
+        first = combine_lanes(
+            reduction, load_up_to(row + stride, width), load_up_to(row + 2 * stride, width)
+        )
+        second = combine_lanes(
+            reduction, load_up_to(row + 3 * stride, width), load_up_to(row + 4 * stride, width)
+        )
+        total = combine_lanes(reduction, total, combine_lanes(reduction, first, second))
+        row += 4 * stride
+    return total
+
+
+cdef inline void fold_band(
+    Reduction reduction, float* totals, const float* source, int64_t rows, int64_t stride,
+    int64_t width, bint is_first,
+) noexcept nogil:
+    cdef vec total = fold_lanes(reduction, source, rows, stride, width)
+    if not is_first:
+        total = combine_lanes(reduction, load_up_to(totals, width), total)
+    store_up_to(totals, total, width)
+
+
 cdef inline void fold_rows(
-    Reduction reduction, number* totals, const number* row, int64_t rows, int64_t stride,
+    Reduction reduction, number* totals, const number* source, int64_t rows, int64_t stride,
     int64_t width,
 ) noexcept nogil:
-    cdef int64_t column, _
-    cdef number first, second
-    for column in range(width):
-        totals[column] = row[column]
-    row += stride
-    for _ in range((rows - 1) // 4):
-        for column in range(width):
-            first = combine(reduction, row[column], row[stride + column])
-            second = combine(reduction, row[2 * stride + column], row[3 * stride + column])
-            totals[column] = combine(reduction, totals[column], combine(reduction, first, second))
-        row += 4 * stride
-    for _ in range((rows - 1) % 4):
-        for column in range(width):
-            totals[column] = combine(reduction, totals[column], row[column])
-        row += stride
+    cdef int64_t row, column, index, band, rest = width % LANES
+    if number is float:
+        row = 0
+        while row < rows:
+            band = min(<int64_t>BAND_ROWS, rows - row)
+            for index in range(width // LANES):
+                column = index * LANES
+                fold_band(reduction, totals + column, source + column, band, stride, LANES, not row)
+            if rest:
+                column = width - rest
+                fold_band(reduction, totals + column, source + column, band, stride, rest, not row)
+            row, source = row + band, source + band * stride
+    else:
+        memcpy(totals, source, width * sizeof(number))
+        for row in range(1, rows):
+            for column in range(width):
+                totals[column] = combine(reduction, totals[column], source[row * stride + column])
 
 
-cdef inline void fold_halves(Reduction reduction, number* totals, int half) noexcept nogil:
-    cdef int index
-    for index in range(half):
-        totals[index] = combine(reduction, totals[index], totals[index + half])
+cdef inline float fold_across(Reduction reduction, vec totals) noexcept nogil:
+    cdef int half = LANES // 2
+    while half:
+        totals = combine_lanes(reduction, totals, swap_groups(totals, half))
+        half //= 2
+    return lane(totals, 0)
 
 
 cdef inline number fold_run(Reduction reduction, const number* run, int64_t length) noexcept nogil:
-    cdef number totals[WIDTH]
     cdef number total = run[0]
+    cdef vec totals
     cdef int64_t done = 1, index
-    if length >= WIDTH:
-        fold_rows(reduction, &totals[0], run, length // WIDTH, WIDTH, WIDTH)
-        fold_halves(reduction, &totals[0], 8)
-        fold_halves(reduction, &totals[0], 4)
-        fold_halves(reduction, &totals[0], 2)
-        total = combine(reduction, totals[0], totals[1])
-        done = length - length % WIDTH
+    if number is float:
+        if length >= LANES:
+            totals = fold_lanes(reduction, run, length // LANES, LANES, LANES)
+            total = fold_across(reduction, totals)
+            done = length - length % LANES
     for index in range(done, length):
         total = combine(reduction, total, run[index])
     return total
@@ -162,7 +218,7 @@ cdef int reduce_middle(
     """Takes `job.length` down to 1. The pass that leaves as much as `output` holds writes it."""
     cdef int64_t size = item_size(job.dtype), left
     cdef double piece_bytes
-    job.chunk_length = 2 * CHUNK_ROWS * WIDTH if job.inner == 1 else CHUNK_ROWS
+    job.chunk_length = CHUNK_RUN if job.inner == 1 else CHUNK_ROWS
     job.strips = (job.inner + CHUNK_COLUMNS - 1) // CHUNK_COLUMNS
     while job.length > 1:
         job.chunks = (job.length + job.chunk_length - 1) // job.chunk_length
