@@ -1,15 +1,16 @@
 """Float32 kernels that reduce a sliding window: pooling, and local response normalisation."""
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
+from tensorlet._ext.memory cimport allocate, checked_size, scratch
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.lanes cimport (LANES, larger, load, load_up_to, root, splat, store,
-                                          store_up_to, vec)
+from tensorlet._ext.vector.lanes cimport (LANES, choose, equal, larger, less, load, load_up_to,
+                                          root, splat, store, store_up_to, vec)
 
 cdef struct Axis:
     int64_t taps
@@ -26,6 +27,7 @@ cdef struct Span:  # the input positions that a window covers
 
 cdef struct Pooling:
     const float* source
+    const float* gradient  # of the pooled result; only for going backward
     float* target
     int64_t channels
     bint average
@@ -116,6 +118,47 @@ cdef void pool_rows(void* context, int64_t start, int64_t stop, int worker) noex
             pool_row(job, source, target, planes.count, rows.count, False)
 
 
+cdef inline void pass_back(
+    const Pooling* job, int64_t corner, int64_t rows, int64_t columns, vec gradient, int64_t lanes
+) noexcept nogil:
+    """Shares a window's gradient among all its taps, or gives it to the first largest."""
+    cdef vec largest = splat(-INFINITY), winner = splat(0), value
+    cdef int64_t row, column, offset
+    for row in range(0 if job.average else rows):
+        for column in range(columns):
+            offset = corner + row * job.height.pitch + column * job.channels
+            value = load_up_to(job.source + offset, lanes)
+            winner = choose(less(largest, value), splat(row * columns + column), winner)
+            largest = larger(value, largest)
+    value = gradient / splat(rows * columns)
+    for row in range(rows):
+        for column in range(columns):
+            offset = corner + row * job.height.pitch + column * job.channels
+            if not job.average:
+                value = choose(equal(winner, splat(row * columns + column)), gradient, splat(0))
+            store_up_to(job.target + offset, load_up_to(job.target + offset, lanes) + value, lanes)
+
+
+cdef void unpool_images(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Pooling* job = <const Pooling*>context
+    cdef int64_t windows = job.height.steps * job.width.steps, channels = job.channels
+    cdef int64_t image, window, corner, vector, channel
+    cdef const float* gradient = job.gradient + start * windows * channels
+    cdef Span rows, columns
+    for image in range(start, stop):
+        memset(job.target + image * job.depth.pitch, 0, job.depth.pitch * sizeof(float))
+        for window in range(windows):
+            rows = covered(&job.height, window // job.width.steps)
+            columns = covered(&job.width, window % job.width.steps)
+            corner = (image * job.depth.pitch + rows.first * job.height.pitch
+                      + columns.first * channels)
+            for vector in range(vectors_in(channels)):
+                channel = vector * LANES
+                pass_back(job, corner + channel, rows.count, columns.count,
+                          load_up_to(gradient + channel, channels - channel), channels - channel)
+            gradient += channels
+
+
 cdef inline bint place(Axis* axis, int64_t size, int64_t pitch, bint same) noexcept nogil:
     """Completes an axis for an input. False unless every window covers some of it."""
     axis.size, axis.pitch = size, pitch
@@ -125,6 +168,11 @@ cdef inline bint place(Axis* axis, int64_t size, int64_t pitch, bint same) noexc
         return True
     axis.steps = (axis.before + size + axis.after - axis.taps) // axis.stride + 1
     return max(axis.before, axis.after) < axis.taps <= axis.before + size + axis.after
+
+
+cdef inline double row_cost(const Pooling* job) noexcept nogil:
+    cdef double taps = <double>job.depth.taps * job.height.taps * job.width.taps
+    return 0.7 * taps * job.width.steps * vectors_in(job.channels)
 
 
 cdef Axis read_axis(tuple settings):
@@ -149,10 +197,22 @@ cdef class Pool(Kernel):
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
-        if x.dtype != FLOAT32 or x.rank != self.rank or x.size == 0:
+        cdef Pooling job
+        cdef Tensor pooled
+        if not self.prepare(&job, x, &pooled):
             return DECLINED
-        cdef Pooling job = self.settings
+        allocate(call, &outputs[0], FLOAT32, pooled.rank, pooled.shape)
+        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        cdef int64_t rows = x.shape[0] * job.depth.steps * job.height.steps
+        parallel_for(call, pool_rows, &job, rows, row_cost(&job))
+        return DONE
+
+    cdef bint prepare(self, Pooling* job, const Tensor* x, Tensor* pooled) noexcept nogil:
+        """Places the window on an input, and gives the result's rank and shape."""
+        if x.dtype != FLOAT32 or x.rank != self.rank or x.size == 0:
+            return False
         cdef const int64_t* sizes = &x.shape[x.rank - 4]  # depth, height, width, channels
+        job[0] = self.settings
         job.channels = sizes[3]
         if not (
             place(&job.width, sizes[2], sizes[3], self.same)
@@ -160,17 +220,35 @@ cdef class Pool(Kernel):
             and place(&job.depth, sizes[0] if x.rank == 5 else 1,
                       sizes[1] * sizes[2] * sizes[3], self.same)
         ):
+            return False
+        pooled[0] = x[0]
+        pooled.shape[x.rank - 2], pooled.shape[x.rank - 3] = job.width.steps, job.height.steps
+        if x.rank == 5:
+            pooled.shape[1] = job.depth.steps
+        return True
+
+
+cdef class PoolGradient(Pool):
+    """In two dimensions. Takes (input, result, gradient), or (input shape, gradient) to average."""
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Tensor x = inputs[0][0], pooled
+        cdef const Tensor* gradient = inputs[1 if self.settings.average else 2]
+        cdef Pooling job
+        cdef int axis
+        if self.settings.average:
+            if x.rank != 1 or x.size != 4:
+                return DECLINED
+            for axis in range(4):
+                x.shape[axis] = (<const int32_t*>x.data)[axis]
+            x.dtype, x.rank, x.size = gradient.dtype, 4, checked_size(4, x.shape)
+        if not (x.rank == 4 and self.prepare(&job, &x, &pooled) and same_shape(&pooled, inputs[1])
+                and same_shape(&pooled, gradient)):
             return DECLINED
-        cdef int64_t[5] shape = [
-            x.shape[0], job.depth.steps, job.height.steps, job.width.steps, job.channels
-        ]
-        shape[5 - x.rank] = x.shape[0]
-        allocate(call, &outputs[0], FLOAT32, x.rank, &shape[5 - x.rank])
-        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
-        cdef double taps = <double>job.depth.taps * job.height.taps * job.width.taps
-        cdef int64_t vectors = job.width.steps * vectors_in(job.channels)
-        parallel_for(call, pool_rows, &job, x.shape[0] * job.depth.steps * job.height.steps,
-                     0.7 * taps * vectors)
+        allocate(call, &outputs[0], FLOAT32, 4, x.shape)
+        job.source, job.gradient = <const float*>x.data, <const float*>gradient.data
+        job.target = <float*>outputs[0].data
+        parallel_for(call, unpool_images, &job, x.shape[0], 3 * job.height.steps * row_cost(&job))
         return DONE
 
 

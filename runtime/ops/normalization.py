@@ -27,18 +27,25 @@ class _Channels:
         self.count = x.shape[channel_axis]
         self.population = x.size // max(self.count, 1)
         self.other_axes = tuple(axis for axis in range(x.ndim) if axis != channel_axis)
+        self.outer_axes = self.other_axes[:-1]
+        self.row_shape = [
+            1 if axis in self.outer_axes else size for axis, size in enumerate(x.shape)
+        ]
+        self.vector_shape = [self.count] + [1] * (x.ndim - 1 - channel_axis)
 
     def checked(self, name: str, vector: Array) -> Array:
         require(vector.shape == (self.count,), f"{name} is {vector.shape}, not ({self.count},)")
         return vector
 
     def spread(self, name: str, vector: Array) -> Array:
-        return np.expand_dims(self.checked(name, vector), self.other_axes)
+        """Fills a whole row, since NumPy is slow to broadcast a few channels at a time."""
+        row = np.empty(self.row_shape, vector.dtype)
+        row[...] = self.checked(name, vector).reshape(self.vector_shape)
+        return row
 
     def sum(self, x: Array) -> Array:
-        # NumPy adds along outer axes one row at a time, which float32 is too short for.
-        total: Array = x.sum(self.other_axes, np.float64).astype(x.dtype)
-        return total
+        row = x.sum(self.outer_axes, keepdims=True)
+        return np.asarray(row.sum(self.other_axes, np.float64), x.dtype)
 
 
 def _batch_norm_shapes(x: Static, scale: Static, *_: Static) -> tuple[Shape, ...]:

@@ -1,13 +1,12 @@
 """Maximum and average pooling, and their gradients."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorlet._ext.vector.pooling import Pool
+from tensorlet._ext.vector.pooling import Pool, PoolGradient
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -94,12 +93,16 @@ def _pooled_shape(window: Window, taps: Sequence[int], images: Static) -> Shape:
     return window.output_shape(images.shape, taps, channels)
 
 
-def _native_pool(window: Window, taps: Sequence[int], average: bool = False) -> Pool | None:
-    axes = list(zip(taps, window.strides, window.before, window.after, strict=True))
-    return None if window.channels_first else Pool(axes, window.pads_to_same, average)
+def _unpooled_shape(window: Window, taps: Sequence[int], sizes: Static, _: Static) -> Shape:
+    return (None,) * window.rank if sizes.value is None else tuple(sizes.value.tolist())
 
 
-_native_average = functools.partial(_native_pool, average=True)
+def _native(kernel: type[Pool], average: bool) -> AnyFunction:
+    def create(window: Window, taps: Sequence[int]) -> Pool | None:
+        axes = list(zip(taps, window.strides, window.before, window.after, strict=True))
+        return None if window.channels_first else kernel(axes, window.pads_to_same, average)
+
+    return create
 
 
 def _max_pool_channels(size: int, images: Array) -> Array:
@@ -162,7 +165,7 @@ _pooling(
     f"MaxPool(input: T; {_PADDED_PLANE}) -> output: T",
     _either_way(max_pool, _max_pool_channels),
     _either_way(_pooled_shape, _pooled_channels_shape),
-    _either_way(_native_pool, lambda size: None),
+    _either_way(_native(Pool, average=False), lambda size: None),
 )
 _pooling(
     f"MaxPoolV2(input: T, {_WINDOW_INPUTS}) -> output: T",
@@ -173,24 +176,25 @@ _pooling(
     f"MaxPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, max_pool),
     windowed(3, _pooled_shape),
-    windowed(3, _native_pool),
+    windowed(3, _native(Pool, average=False)),
 )
 _pooling(
     f"AvgPool(value: T; {_PLANE}) -> output: T",
     windowed(2, average_pool),
     windowed(2, _pooled_shape),
-    windowed(2, _native_average),
+    windowed(2, _native(Pool, average=True)),
 )
 _pooling(
     f"AvgPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, average_pool),
     windowed(3, _pooled_shape),
-    windowed(3, _native_average),
+    windowed(3, _native(Pool, average=True)),
 )
 _pooling(
     f"MaxPoolGrad(orig_input: T, orig_output: T, grad: T; {_PADDED_PLANE}) -> output: T",
     windowed(2, max_pool_gradient),
     shapes.same,
+    windowed(2, _native(PoolGradient, average=False)),
 )
 _pooling(
     f"MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, {_WINDOW_INPUTS}) -> output: T",
@@ -205,10 +209,13 @@ _pooling(
 _pooling(
     f"AvgPoolGrad(orig_input_shape: int32, grad: T; {_PLANE}) -> output: T",
     windowed(2, average_pool_gradient),
+    windowed(2, _unpooled_shape),
+    windowed(2, _native(PoolGradient, average=True)),
 )
 _pooling(
     f"AvgPool3DGrad(orig_input_shape: int32, grad: T; {_VOLUME}) -> output: T",
     windowed(3, average_pool_gradient),
+    windowed(3, _unpooled_shape),
 )
 
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from tensorlet._ext.vector.quantization import FakeQuantize
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import shapes
-from tensorlet.ops.registry import op
+from tensorlet.ops.registry import Static, op
 
 _LEVELS = "num_bits: int = 8, narrow_range: bool = False"
 _RANGE = f"min: float = -6.0, max: float = 6.0, {_LEVELS}"
@@ -121,14 +121,21 @@ def fake_quantize_learned(
     return _learned_grid(x, low, high, num_bits, narrow_range).snap(x, by_division=low.ndim == 0)
 
 
+def _input_shapes(gradient: Static, *inputs: Static) -> list[Shape]:
+    return [known.shape for known in inputs]
+
+
 _LEARNED_GRADIENT = (
     f"inputs: float32, min: float32, max: float32; {_LEVELS}) -> "
     "backprops_wrt_input: float32, backprop_wrt_min: float32, backprop_wrt_max: float32"
 )
 
 
-@op(f"FakeQuantWithMinMaxVarsGradient(gradients: float32, {_LEARNED_GRADIENT}")
-@op(f"FakeQuantWithMinMaxVarsPerChannelGradient(gradients: float32, {_LEARNED_GRADIENT}")
+@op(f"FakeQuantWithMinMaxVarsGradient(gradients: float32, {_LEARNED_GRADIENT}", shape=_input_shapes)
+@op(
+    f"FakeQuantWithMinMaxVarsPerChannelGradient(gradients: float32, {_LEARNED_GRADIENT}",
+    shape=_input_shapes,
+)
 def fake_quantize_learned_gradient(
     gradient: Array, x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
 ) -> tuple[Array, Array, Array]:

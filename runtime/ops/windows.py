@@ -1,10 +1,11 @@
 """The geometry of a sliding window, in any number of dimensions: convolution and pooling."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import UnimplementedError, require
@@ -104,16 +105,16 @@ class Window:
         """A view of every window, with axes (batch, *steps, *taps, channels)."""
         placements = self.placements(images.shape, taps)
         steps = [placement.steps for placement in placements]
-        if 0 in steps:
-            return np.empty((len(images), *steps, *taps, images.shape[-1]), images.dtype)
+        shape = (len(images), *steps, *taps, images.shape[-1])
         if any(placement.before or placement.after for placement in placements):
             padded, interior = _canvas(images.shape, placements, fill, images.dtype)
             interior[...] = images
             images = padded
-        reach = [(size - 1) * gap + 1 for size, gap in zip(taps, self.dilations, strict=True)]
-        view = sliding_window_view(images, reach, range(1, self.rank - 1))  # type: ignore[call-overload]
-        every = [slice(None, None, step) for step in (1, *self.strides, 1, *self.dilations)]
-        return np.asarray(np.moveaxis(view[tuple(every)], self.rank - 1, -1))
+        batch, *pitches, channel = images.strides
+        between_steps = map(operator.mul, pitches, self.strides)
+        between_taps = map(operator.mul, pitches, self.dilations)
+        strides = (batch, *between_steps, *between_taps, channel)
+        return as_strided(images, shape, strides, writeable=False)
 
     def overlap_add(self, patches: Array, shape: Sequence[int]) -> Array:
         """The transpose of `patches`: adds each window back onto images of the given shape."""

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import assert_same, check_op, random_array, seeds
+from oracle import assert_same, random_array, seeds
 
 from tensorlet.core import errors
 from tensorlet.engine.eager import call_op
-from tensorlet.ops import registry
-from tensorlet.ops.registry import Static
 
 floats = st.sampled_from(["float32", "float32", "float64"])
 paddings = st.sampled_from(["SAME", "VALID"])
@@ -37,9 +36,9 @@ def check_gradients(rng, names, images, filters, result, attrs):
     gradient = random_array(rng, result.shape, result.dtype)
     for_input, for_filter = names
     sizes = np.int32(images.shape)
-    check_op(for_input, input_sizes=sizes, filter=filters, out_backprop=gradient, **attrs)
+    check(for_input, input_sizes=sizes, filter=filters, out_backprop=gradient, **attrs)
     sizes = np.int32(filters.shape)
-    check_op(for_filter, input=images, filter_sizes=sizes, out_backprop=gradient, **attrs)
+    check(for_filter, input=images, filter_sizes=sizes, out_backprop=gradient, **attrs)
 
 
 @given(seeds, paddings | st.just("EXPLICIT"), floats, st.sampled_from([1, 1, 2, 3]))
@@ -49,10 +48,7 @@ def test_conv_2d(seed, padding, dtype, groups):
     inputs, outputs = rng.choice([1, 3, 8, 17], 2)
     images = random_array(rng, (*shape, groups * inputs), dtype)
     filters = random_array(rng, (*taps, inputs, groups * outputs), dtype)
-    result = check_op("Conv2D", input=images, filter=filters, **attrs)
-    rule = registry.find("Conv2D").infer_shapes
-    shapes = rule(attrs | {"T": result.dtype}, [Static(images.shape), Static(filters.shape)])
-    assert list(shapes) == [result.shape]
+    check("Conv2D", input=images, filter=filters, **attrs)
 
 
 @given(seeds, paddings | st.just("EXPLICIT"), floats)
@@ -62,7 +58,7 @@ def test_conv_2d_gradients(seed, padding, dtype):
     inputs, outputs = rng.choice([1, 3, 17], 2)
     images = random_array(rng, (*shape, inputs), dtype)
     filters = random_array(rng, (*taps, inputs, outputs), dtype)
-    result = check_op("Conv2D", input=images, filter=filters, **attrs)
+    result = check("Conv2D", input=images, filter=filters, **attrs)
     names = ("Conv2DBackpropInput", "Conv2DBackpropFilter")
     check_gradients(rng, names, images, filters, result, attrs)
 
@@ -73,7 +69,7 @@ def test_grouped_and_dilated_gradients_are_transposes(seed, padding):
     rng = np.random.default_rng(seed)
     shape, taps, attrs = draw(rng, 2, padding)
     x, w = rng.standard_normal((*shape, 6)), rng.standard_normal((*taps, 2, 9))
-    y = check_op("Conv2D", input=x, filter=w, **attrs)
+    y = check("Conv2D", input=x, filter=w, **attrs)
     attrs["out_backprop"] = g = rng.standard_normal(y.shape)
     dx = call_op("Conv2DBackpropInput", {"input_sizes": x.shape, "filter": w} | attrs)
     dw = call_op("Conv2DBackpropFilter", {"input": x, "filter_sizes": w.shape} | attrs)
@@ -85,7 +81,7 @@ def test_conv_3d(seed, padding, dtype):
     rng = np.random.default_rng(seed)
     shape, taps, attrs = draw(rng, 3, padding, dilate=False)
     images, filters = random_array(rng, (*shape, 3), dtype), random_array(rng, (*taps, 3, 5), dtype)
-    result = check_op("Conv3D", input=images, filter=filters, **attrs)
+    result = check("Conv3D", input=images, filter=filters, **attrs)
     if result.size:
         names = ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2")
         check_gradients(rng, names, images, filters, result, attrs)
@@ -98,7 +94,7 @@ def test_depthwise(seed, padding, dtype):
     channels = rng.choice([1, 3, 16, 19])
     images = random_array(rng, (*shape, channels), dtype)
     filters = random_array(rng, (*taps, channels, rng.integers(1, 4)), dtype)
-    result = check_op("DepthwiseConv2dNative", input=images, filter=filters, **attrs)
+    result = check("DepthwiseConv2dNative", input=images, filter=filters, **attrs)
     if result.size:
         names = ("DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter")
         check_gradients(rng, names, images, filters, result, attrs)
@@ -128,12 +124,12 @@ def test_dilation_and_patches(seed, padding, dtype):
     shape, taps, attrs = draw(rng, 2, padding)
     attrs["rates"] = attrs.pop("dilations")
     images = random_array(rng, (*shape, 3), dtype)
-    check_op("Dilation2D", input=images, filter=random_array(rng, (*taps, 3), dtype), **attrs)
-    check_op("ExtractImagePatches", images=images, ksizes=[1, *taps, 1], **attrs)
+    check("Dilation2D", input=images, filter=random_array(rng, (*taps, 3), dtype), **attrs)
+    check("ExtractImagePatches", images=images, ksizes=[1, *taps, 1], **attrs)
     shape, taps, attrs = draw(rng, 3, padding, dilate=False)
     del attrs["dilations"]
     volumes = random_array(rng, (*shape, 2), dtype)
-    check_op("ExtractVolumePatches", input=volumes, ksizes=[1, *taps, 1], **attrs)
+    check("ExtractVolumePatches", input=volumes, ksizes=[1, *taps, 1], **attrs)
 
 
 @pytest.mark.parametrize(

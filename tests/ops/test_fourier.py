@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import check_op, random_array, seeds, shapes
+from oracle import random_array, seeds, shapes
 
 
 @pytest.mark.parametrize(("suffix", "rank"), [("", 1), ("2D", 2), ("3D", 3)])
@@ -11,12 +12,12 @@ def test_transforms(suffix, rank, seed, shape, double):
     rng = np.random.default_rng(seed)
     spectrum = random_array(rng, shape, "complex128" if double else "complex64")
     signal = spectrum.real
-    check_op(f"FFT{suffix}", input=spectrum)
-    check_op(f"IFFT{suffix}", input=spectrum)
+    check(f"FFT{suffix}", input=spectrum)
+    check(f"IFFT{suffix}", input=spectrum)
     if 0 in shape[-rank:]:
         return  # TensorFlow leaves the result uninitialised
     lengths = np.maximum(shape[-rank:] - rng.choice([0, 0, 1, 2, -1], len(shape[-rank:])), 1)
     lengths = np.int32(lengths)
-    half = check_op(f"RFFT{suffix}", input=signal, fft_length=lengths, Tcomplex=spectrum.dtype)
+    half = check(f"RFFT{suffix}", input=signal, fft_length=lengths, Tcomplex=spectrum.dtype)
     for given_spectrum in (spectrum,) if half is None else (spectrum, half):
-        check_op(f"IRFFT{suffix}", input=given_spectrum, fft_length=lengths, Treal=signal.dtype)
+        check(f"IRFFT{suffix}", input=given_spectrum, fft_length=lengths, Treal=signal.dtype)

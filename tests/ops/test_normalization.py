@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import assert_same, check_op, random_array, seeds, shapes
+from oracle import assert_same, random_array, seeds, shapes
 
 from tensorlet.engine.eager import call_op
 
@@ -18,18 +19,18 @@ def test_batch_norm_in_training(version, seed, shape, first):
     scale, offset, mean, variance = rng.random((4, shape[1 if first else 3]), np.float32)
     common = {"x": x, "scale": scale, "epsilon": 0.01, "data_format": "NCHW" if first else "NHWC"}
     running = {"mean": mean, "variance": variance, "exponential_avg_factor": 0.1 if seed % 2 else 1}
-    results = check_op(f"FusedBatchNorm{version}", offset=offset, **running, **common)
+    results = check(f"FusedBatchNorm{version}", offset=offset, **running, **common)
     saved = {f"reserve_space_{index}": value for index, value in enumerate(results[3:], 1)}
     name = f"FusedBatchNormGrad{version}"
     for training in (True,) if first else (True, False):
-        check_op(name, 1e-3, y_backprop=gradient, is_training=training, **saved, **common)
+        check(name, 1e-3, y_backprop=gradient, is_training=training, **saved, **common)
 
 
 @pytest.mark.parametrize("channels", [3, 4])
 def test_batch_norm_of_half_precision_volumes(channels):
     vectors = dict.fromkeys(["scale", "offset", "mean", "variance"], np.float32([1, 2, 3]))
     x = random_array(np.random.default_rng(0), (2, 3, 2, 5, channels), "float16")
-    check_op("FusedBatchNormV3", x=x, data_format="NDHWC", **vectors)
+    check("FusedBatchNormV3", x=x, data_format="NDHWC", **vectors)
 
 
 @pytest.mark.parametrize("version", ["", "V2", "V3"])
@@ -47,4 +48,4 @@ def test_batch_norm_at_inference(version, seed, shape, first):
 @given(seeds, shapes(4, 4, filled), st.integers(0, 6), st.sampled_from([0.5, 0.75, 1.0, 0.3]))
 def test_local_response_norm(seed, shape, radius, beta):
     x = random_array(np.random.default_rng(seed), shape)
-    check_op("LRN", input=x, depth_radius=radius, bias=2.0, alpha=0.3, beta=beta)
+    check("LRN", input=x, depth_radius=radius, bias=2.0, alpha=0.3, beta=beta)

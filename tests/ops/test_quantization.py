@@ -1,7 +1,8 @@
 import numpy as np
+from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import check_op, random_array, seeds, shapes
+from oracle import random_array, seeds, shapes
 
 levels = st.fixed_dictionaries({"num_bits": st.integers(2, 16), "narrow_range": st.booleans()})
 
@@ -21,17 +22,17 @@ def test_fake_quantization(seed, shape, attrs):
     }
     for kind, ends in ranges.items():
         name = f"FakeQuantWithMinMax{kind}"
-        check_op(name, 0, inputs=x, **ends, **attrs)
-        check_op(f"{name}Gradient", gradients=gradients, inputs=x, **ends, **attrs)
+        check(name, 0, inputs=x, **ends, **attrs)
+        check(f"{name}Gradient", gradients=gradients, inputs=x, **ends, **attrs)
 
 
 def test_values_halfway_between_levels():
     low, high = np.float32([-0.7, 1.1])
     x = np.linspace(low, high, 2 * 255 + 1, dtype=np.float32)[:, None].repeat(19, axis=1)
     x -= x[np.abs(x[:, 0]).argmin()]
-    check_op("FakeQuantWithMinMaxVars", 0, inputs=x, min=low, max=high)
+    check("FakeQuantWithMinMaxVars", 0, inputs=x, min=low, max=high)
     ends = {"min": np.full(19, low), "max": np.full(19, high)}
-    check_op("FakeQuantWithMinMaxVarsPerChannel", 0, inputs=x, **ends)
+    check("FakeQuantWithMinMaxVarsPerChannel", 0, inputs=x, **ends)
 
 
 @given(seeds, levels, st.booleans(), st.booleans(), st.integers(-1, 2))
@@ -41,7 +42,7 @@ def test_quantize_and_dequantize(seed, attrs, signed, range_given, axis):
     low, high = rng.uniform(0.1, 2, (2,) if axis == -1 else (2, 4)).astype(x.dtype)
     common = {"input": x, "signed_input": signed, "range_given": range_given}
     ends = {"input_min": -low, "input_max": high, "axis": axis}
-    check_op("QuantizeAndDequantizeV3", 0, **common, **ends, **attrs)
+    check("QuantizeAndDequantizeV3", 0, **common, **ends, **attrs)
     if axis == -1 or not range_given:  # TensorFlow refuses the rest, against its documentation
-        check_op("QuantizeAndDequantizeV2", 0, round_mode="HALF_UP", **common, **ends, **attrs)
-        check_op("QuantizeAndDequantizeV4", 0, **common, **ends, **attrs)
+        check("QuantizeAndDequantizeV2", 0, round_mode="HALF_UP", **common, **ends, **attrs)
+        check("QuantizeAndDequantizeV4", 0, **common, **ends, **attrs)

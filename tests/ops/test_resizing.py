@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import check_op, random_array, seeds
+from oracle import random_array, seeds
 
 from tensorlet.core import errors
 from tensorlet.engine.eager import call_op
@@ -25,27 +26,27 @@ def draw(seed, dtype="float32"):
 @given(seed=seeds, attrs=conventions, dtype=pixel_types)
 def test_resize(name, tolerance, seed, attrs, dtype):
     rng, images, size = draw(seed, dtype)
-    resized = check_op(name, tolerance, images=images, size=size, **attrs)
-    check_op(name, images=images[:0], size=size, **attrs)
-    check_op(name, images=images, size=size * np.int32([1, 0]), **attrs)
+    resized = check(name, tolerance, images=images, size=size, **attrs)
+    check(name, images=images[:0], size=size, **attrs)
+    check(name, images=images, size=size * np.int32([1, 0]), **attrs)
     gradient = random_array(rng, resized.shape)
     if name == "ResizeNearestNeighbor":
-        check_op(f"{name}Grad", grads=gradient, size=np.int32(images.shape[1:3]), **attrs)
+        check(f"{name}Grad", grads=gradient, size=np.int32(images.shape[1:3]), **attrs)
     else:
-        check_op(f"{name}Grad", grads=gradient, original_image=np.float32(images), **attrs)
+        check(f"{name}Grad", grads=gradient, original_image=np.float32(images), **attrs)
 
 
 @given(seeds, st.booleans(), pixel_types)
 def test_resize_area(seed, align_corners, dtype):
     _, images, size = draw(seed, dtype)
-    check_op("ResizeArea", images=images, size=size, align_corners=align_corners)
+    check("ResizeArea", images=images, size=size, align_corners=align_corners)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @given(seed=seeds, antialias=st.booleans(), shifted=st.booleans())
 def test_scale_and_translate(kernel, seed, antialias, shifted):
     rng, images, size = draw(seed)
-    check_op(
+    check(
         "ScaleAndTranslate",
         images=images,
         size=size,
@@ -63,7 +64,7 @@ def test_crop_and_resize(seed, method, dtype, count):
     boxes[:1] = [0, 0, 1, 1]
     which = rng.integers(0, len(images), count, np.int32)
     attrs = {"method": method, "extrapolation_value": -1.5}
-    check_op("CropAndResize", 0, image=images, boxes=boxes, box_ind=which, crop_size=size, **attrs)
+    check("CropAndResize", 0, image=images, boxes=boxes, box_ind=which, crop_size=size, **attrs)
 
 
 @pytest.mark.parametrize("index", [-1, 1])
@@ -81,5 +82,12 @@ def test_projective_transform(fill_mode, seed, interpolation, dtype):
     transforms = np.float32(rng.standard_normal((rng.choice([1, len(images)]), 8)) * spread)
     arguments = {"images": images, "transforms": transforms, "output_shape": size}
     attrs = {"interpolation": interpolation, "fill_mode": fill_mode}
-    check_op("ImageProjectiveTransformV2", **arguments, **attrs)
-    check_op("ImageProjectiveTransformV3", fill_value=np.float32(2.5), **arguments, **attrs)
+    check("ImageProjectiveTransformV2", **arguments, **attrs)
+    check("ImageProjectiveTransformV3", fill_value=np.float32(2.5), **arguments, **attrs)
+
+
+@pytest.mark.parametrize("name", ["ResizeBilinear", "ResizeNearestNeighbor"])
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_work_that_threads_share(name, dtype):
+    images = random_array(np.random.default_rng(0), (2, 90, 130, 3), dtype)
+    check(name, 0, images=images, size=np.int32([201, 97]), half_pixel_centers=True)
