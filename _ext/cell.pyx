@@ -21,6 +21,12 @@ cdef class Cell:
     def __repr__(self):
         return f"<variable {self.name!r}>"
 
+    def __reduce__(self):
+        return Cell, (self.dtype, self.name), self.value
+
+    def __setstate__(self, value):
+        self.store(value)
+
     @property
     def is_initialized(self):
         return self.value is not None

@@ -20,19 +20,24 @@ if TYPE_CHECKING:
     from tensorlet.functions.traced import function
     from tensorlet.functions.variable import Variable
     from tensorlet.graph.equality import graph_defs_equal
+    from tensorlet.runtime import Runtime
     from tensorlet.saved_model import revived_types
     from tensorlet.saved_model.load import load
+    from tensorlet.saved_model.module import Module
     from tensorlet.saved_model.objects import Asset
     from tensorlet.saved_model.package import Package
+    from tensorlet.saved_model.saving import save
 
 # Where each name lives: `module` or `module:attribute`.
 _HOMES = {
     "Asset": "saved_model.objects:Asset",
     "Graph": "functions.graph:Graph",
+    "Module": "saved_model.module:Module",
     "Operation": "functions.tensor:Operation",
     "Package": "saved_model.package:Package",
     "RaggedTensor": "core.composites:RaggedTensor",
     "RaggedTensorSpec": "core.specs:RaggedTensorSpec",
+    "Runtime": "runtime:Runtime",
     "SparseTensor": "core.composites:SparseTensor",
     "SparseTensorSpec": "core.specs:SparseTensorSpec",
     "Tensor": "functions.tensor:Tensor",
@@ -49,6 +54,7 @@ _HOMES = {
     "protos": "protos",
     "raw_ops": "raw_ops",
     "revived_types": "saved_model.revived_types",
+    "save": "saved_model.saving:save",
     "trace_type": "functions.trace_type",
     "while_loop": "functions.control_flow:while_loop",
 }
@@ -56,10 +62,12 @@ _HOMES = {
 __all__ = [
     "Asset",
     "Graph",
+    "Module",
     "Operation",
     "Package",
     "RaggedTensor",
     "RaggedTensorSpec",
+    "Runtime",
     "SparseTensor",
     "SparseTensorSpec",
     "Tensor",
@@ -76,6 +84,7 @@ __all__ = [
     "protos",
     "raw_ops",
     "revived_types",
+    "save",
     "trace_type",
     "while_loop",
 ]

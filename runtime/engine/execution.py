@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from tensorlet._ext.executor import Plan
 from tensorlet.compiler import compile_plan
-from tensorlet.engine.scope import DEFAULT_SCOPE, ModelScope
+from tensorlet.engine.scope import DEFAULT_SCOPE, ModelScope, Settings
 from tensorlet.graph.function import Function
+
+
+def settings_of(function: Function) -> Settings:
+    scope = function.library.scope if function.library else DEFAULT_SCOPE
+    assert isinstance(scope, ModelScope)
+    return scope.settings
 
 
 def compile_function(function: Function, captures: Sequence[object] = ()) -> Plan:
     """`captures` are bound to the last arguments: arrays, variables' cells and tables."""
-    scope = function.library.scope if function.library else DEFAULT_SCOPE
-    assert isinstance(scope, ModelScope)
-    return compile_plan(function, captures, scope.settings.limits)
+    return compile_plan(function, captures, settings_of(function).limits)

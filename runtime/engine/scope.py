@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Callable, Hashable
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
+from weakref import WeakSet
 
 from tensorlet._ext.executor import Limits
 from tensorlet.engine.confinement import FileAccess
-from tensorlet.ops.registry import Op, Resource
+from tensorlet.ops.registry import Resource
+
+if TYPE_CHECKING:
+    from tensorlet.engine.user_ops import UserOp
 
 
 def usable_cpus() -> int:
@@ -38,7 +42,14 @@ class Settings:
         self.threads = threads
         self.memory_limit = memory_limit
         self.time_limit = time_limit
-        self.ops: dict[str, Op] = {}
+        self.ops: dict[str, UserOp] = {}
+        # What has looked ops up, and is told to `forget_ops()` when one is registered.
+        self.dependents: WeakSet[Any] = WeakSet()
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if self is DEFAULT_SETTINGS:
+            return "DEFAULT_SETTINGS"
+        return Settings, (self.threads, self.memory_limit, self.time_limit), {"ops": self.ops}
 
     @property
     def limits(self) -> Limits:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet._ext.dispatch import Dispatcher, Entry, Operand
 from tensorlet._ext.encoder import Encoder, is_variable
+from tensorlet.engine.execution import settings_of
 from tensorlet.functions.matching import Feed, Match
 from tensorlet.functions.tensor import Tensor
 
@@ -32,6 +33,10 @@ class Choice(NamedTuple):
 class GenericFunction(Dispatcher):
     """The call path of every traced and loaded function. Subclasses only choose the trace."""
 
+    def forget_ops(self) -> None:
+        """Makes the next call compile again, with the ops that its runtime has now."""
+        self._cache.clear()
+
     def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
         raise NotImplementedError
 
@@ -48,6 +53,7 @@ class GenericFunction(Dispatcher):
         self, args: tuple[Any, ...], kwargs: dict[str, Any], call: Encoder | None
     ) -> Entry:
         choice = self._choose(args, kwargs)
+        settings_of(choice.function.function).dependents.update([self, choice.function])
         plan, recipe = choice.function.compiled()
         feeds = choice.match.feeds
         if call is not None and choice.is_repeatable:

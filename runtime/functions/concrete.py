@@ -84,6 +84,11 @@ class ConcreteFunction(GenericFunction):
     def __repr__(self) -> str:
         return f"<tl.{type(self).__name__} {self.summary()}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        structures = self.structured_input_signature, self.structured_outputs
+        naming = self.parameters, self._argument_keywords
+        return type(self), (self.function, *structures, self.captured_inputs, *naming)
+
     @property
     def name(self) -> str:
         return self.function.name
@@ -130,6 +135,11 @@ class ConcreteFunction(GenericFunction):
                 )
             self._compiled = plan, make_recipe(self.structured_outputs, itertools.count())
         return self._compiled
+
+    def forget_ops(self) -> None:
+        self.function.forget_graphs()
+        self._compiled = None
+        super().forget_ops()
 
     def record_call(self, operands: Sequence[Any]) -> Any:
         """Adds a call with flat operands to the graph that this thread records."""
@@ -218,6 +228,12 @@ class Signature(ConcreteFunction):
         super().__init__(
             function, ((), self.inputs), structured_outputs, captured_inputs, None, keywords
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        structures = self.inputs, self.structured_outputs
+        calling = self.defaults, len(self._keywords.positional)
+        state = {"structured_input_signature": self.structured_input_signature}
+        return type(self), (self.function, *structures, self.captured_inputs, *calling), state
 
     @classmethod
     def from_concrete(

@@ -66,6 +66,10 @@ class LoadedFunction(PolymorphicFunction):
         super().__init__(name, parameters, input_signature)
         self._concrete_functions = concrete_functions
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.name, self._concrete_functions, self.parameters, self.input_signature
+        return type(self), arguments
+
     @property
     def concrete_functions(self) -> Sequence[ConcreteFunction]:
         return self._concrete_functions

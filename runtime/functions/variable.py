@@ -124,18 +124,6 @@ class Variable(ArrayLike):
     def __getitem__(self, key: Any) -> Any:
         return self._read()[key]
 
-    def __getstate__(self) -> dict[str, Any]:
-        value = self.handle.read() if self.handle.is_initialized else None
-        return vars(self) | {"handle": (self.handle.name, value)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        name, value = state["handle"]
-        self.dtype = dtypes.as_dtype(self.dtype)
-        self.handle = Cell(self.dtype, name)
-        if value is not None:
-            self.handle.store(value)
-
     @property
     def _is_traced(self) -> bool:
         return current_graph() is not None or isinstance(self.handle, Tensor)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tensorlet.engine.confinement import AnyPath
 from tensorlet.engine.scope import DEFAULT_SETTINGS, ModelScope, Settings
-from tensorlet.graph.function import Library
+from tensorlet.saved_model.library import ModelLibrary
 from tensorlet.saved_model.package import Package, Tags
 from tensorlet.saved_model.tf2 import load_tf2
 
@@ -28,7 +28,7 @@ def load(path: AnyPath, tags: Tags = None) -> Any:
 def load_package(package: Package, settings: Settings) -> Any:
     scope = ModelScope(package.files, settings)
     if len(package.tag_sets) == 1 and package.object_graph.nodes:
-        return load_tf2(package, Library(scope, package.function_defs, settings.ops))
+        return load_tf2(package, ModelLibrary.of(package.meta_graph, scope))
 
     from tensorlet.saved_model.tf1 import load_tf1
 

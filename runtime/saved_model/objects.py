@@ -12,14 +12,15 @@ from tensorlet.core.errors import OpError
 from tensorlet.engine.confinement import AnyPath, FileAccess
 from tensorlet.functions.concrete import ConcreteFunction
 from tensorlet.functions.graph import current_graph
+from tensorlet.functions.polymorphic import PolymorphicFunction
 from tensorlet.functions.variable import Variable
 
 
 class Saveable(NamedTuple):
     """The functions that take an object's state out for a checkpoint, and put it back."""
 
-    save: ConcreteFunction
-    restore: ConcreteFunction
+    save: ConcreteFunction | PolymorphicFunction
+    restore: ConcreteFunction | PolymorphicFunction
 
 
 class LoadedObject:
@@ -188,6 +189,13 @@ class Resource(LoadedObject):
         return self._handle.handle
 
     resource_handle = handle
+
+
+class CapturedTensor(NamedTuple):
+    """A tensor inside a function, which that function's custom gradient captures."""
+
+    name: str
+    function_name: str
 
 
 class Unavailable:

@@ -5,33 +5,36 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tensorlet import protos
-from tensorlet.core import errors
+from tensorlet.core import dtypes, errors
+from tensorlet.core.specs import TensorSpec
 from tensorlet.core.structure import decode_structure
 from tensorlet.functions.concrete import ConcreteFunction, Signature
-from tensorlet.functions.parameters import Parameters
+from tensorlet.functions.parameters import Arguments, Parameters
 from tensorlet.functions.polymorphic import LoadedFunction
-from tensorlet.graph.function import Library
+from tensorlet.saved_model.library import ModelLibrary
 
 
-class _SavedTrace(NamedTuple):
-    """All that one concrete function needs, and nothing else of the model."""
+class SavedTrace(NamedTuple):
+    """A concrete function's record, and the only objects of the model that it keeps alive."""
 
     name: str
     proto: protos.SavedConcreteFunction
-    library: Library
     captures: list[Any]
     model_path: str
 
     def revive(
-        self, parameters: Parameters | None, keywords: Sequence[str] | None = None
+        self,
+        library: ModelLibrary,
+        parameters: Parameters | None = None,
+        keywords: Sequence[str] | None = None,
     ) -> ConcreteFunction:
         try:
-            function = self.library.function(self.name)
+            function = library.function(self.name)
             inputs = decode_structure(self.proto.canonicalized_input_signature)
             outputs = decode_structure(self.proto.output_signature)
         except (errors.NotFoundError, errors.DataLossError) as error:
             raise self._damage(str(error)) from None
-        match inputs:
+        match inputs or self._flat_inputs(library.definitions[self.name]):
             case (tuple(args) | list(args), dict(kwargs)):
                 signature = tuple(args), kwargs
                 return ConcreteFunction(
@@ -39,12 +42,21 @@ class _SavedTrace(NamedTuple):
                 )
         raise self._damage("its input signature is not a pair of arguments and keywords")
 
+    def _flat_inputs(self, definition: protos.FunctionDef) -> Arguments:
+        """A function that was cut from a TF1 graph records no structure for its arguments."""
+        declared = definition.signature.input_arg
+        given = declared[: max(len(declared) - len(self.captures), 0)]
+        return tuple(TensorSpec(None, dtypes.from_number(each.type)) for each in given), {}
+
     def _damage(self, cause: str) -> errors.DataLossError:
         return errors.DataLossError(f"{self.model_path!r} is damaged in {self.name!r}: {cause}")
 
 
 class _LazyTraces(Sequence[ConcreteFunction]):
-    def __init__(self, saved: list[_SavedTrace], parameters: Parameters) -> None:
+    def __init__(
+        self, saved: list[SavedTrace], library: ModelLibrary, parameters: Parameters
+    ) -> None:
+        self._library = library
         self._saved = saved
         self._parameters = parameters
 
@@ -62,7 +74,7 @@ class _LazyTraces(Sequence[ConcreteFunction]):
 
     @functools.cached_property
     def _traces(self) -> list[ConcreteFunction]:
-        return [trace.revive(self._parameters) for trace in self._saved]
+        return [trace.revive(self._library, self._parameters) for trace in self._saved]
 
 
 class FunctionReviver:
@@ -71,7 +83,7 @@ class FunctionReviver:
     def __init__(
         self,
         graph: protos.SavedObjectGraph,
-        library: Library,
+        library: ModelLibrary,
         capture: Callable[[int], Any],
         model_path: str,
     ) -> None:
@@ -83,13 +95,14 @@ class FunctionReviver:
 
     def polymorphic(self, proto: protos.SavedFunction, name: str) -> LoadedFunction:
         parameters, input_signature = self._spec(proto.function_spec)
-        traces = _LazyTraces(list(map(self._trace, proto.concrete_functions)), parameters)
+        saved = list(map(self.trace, proto.concrete_functions))
+        traces = _LazyTraces(saved, self._library, parameters)
         return LoadedFunction(name, traces, parameters, input_signature)
 
     def concrete(self, proto: protos.SavedBareConcreteFunction) -> ConcreteFunction:
         parameters = self._spec(proto.function_spec)[0] if proto.HasField("function_spec") else None
-        trace = self._trace(proto.concrete_function_name)
-        return trace.revive(parameters, list(proto.argument_keywords))
+        trace = self.trace(proto.concrete_function_name)
+        return trace.revive(self._library, parameters, list(proto.argument_keywords))
 
     def signature(self, proto: protos.SavedBareConcreteFunction) -> Signature:
         concrete = self.concrete(proto)
@@ -99,12 +112,12 @@ class FunctionReviver:
             concrete, {name: value for name, value in defaults.items() if name in keywords}
         )
 
-    def _trace(self, name: str) -> _SavedTrace:
+    def trace(self, name: str) -> SavedTrace:
         if name not in self._concrete_functions:
             raise errors.DataLossError(f"the object graph does not describe function {name!r}")
         proto = self._concrete_functions[name]
         captures = list(map(self._capture, proto.bound_inputs))
-        return _SavedTrace(name, proto, self._library, captures, self._model_path)
+        return SavedTrace(name, proto, captures, self._model_path)
 
     def _spec(self, proto: protos.FunctionSpec) -> tuple[Parameters, Sequence[Any] | None]:
         """A Keras model has thousands of functions, but only a few different specs."""

@@ -10,8 +10,8 @@ from tensorlet.engine.execution import compile_function
 from tensorlet.engine.scope import ModelScope
 from tensorlet.functions.concrete import Signature
 from tensorlet.functions.variable import Variable
-from tensorlet.graph.function import Library
 from tensorlet.saved_model import tf1_variables
+from tensorlet.saved_model.library import ModelLibrary
 from tensorlet.saved_model.objects import SignatureMap
 from tensorlet.saved_model.package import Package
 from tensorlet.saved_model.tf1_graph import Cut, PrunedFunction, SessionGraph
@@ -60,7 +60,7 @@ class Tf1Loader:
     def __init__(self, package: Package, scope: ModelScope) -> None:
         self.package = package
         self.meta_graph = package.meta_graph
-        library = Library(scope, package.function_defs, scope.settings.ops)
+        library = ModelLibrary.of(self.meta_graph, scope)
         self.graph = SessionGraph(self.meta_graph.graph_def, library)
         self._asset_paths = {
             asset.tensor_info.name: package.asset_path(asset)

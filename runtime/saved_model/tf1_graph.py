@@ -129,6 +129,9 @@ class PrunedFunction(Function):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.source, self.cut)
 
+    def forget_graphs(self) -> None:
+        self._graphs = {}
+
     def graph(self, attrs: tuple[tuple[str, bytes], ...] = ()) -> Graph:
         if not self._graphs:
             nodes, library = self.source.importable_node, self.source.library

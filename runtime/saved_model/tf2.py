@@ -1,6 +1,5 @@
 """Revives the object graph of a TF2 model."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -16,13 +15,14 @@ from tensorlet.core.tensor_proto import decode_shape, decode_tensor
 from tensorlet.functions.concrete import ConcreteFunction
 from tensorlet.functions.polymorphic import LoadedFunction
 from tensorlet.functions.variable import Variable
-from tensorlet.graph.function import Library
 from tensorlet.protos import SavedObject, SavedVariable
 from tensorlet.saved_model import revived_types, saveables
+from tensorlet.saved_model.library import ModelLibrary
 from tensorlet.saved_model.objects import (
     Asset,
     AssetFile,
     CallableObject,
+    CapturedTensor,
     LoadedObject,
     Optimizer,
     Resource,
@@ -39,11 +39,11 @@ _FUNCTION_KINDS = ("function", "bare_concrete_function")
 _REFUSALS = (errors.UnimplementedError, errors.PermissionDeniedError)
 
 
-def load_tf2(package: Package, library: Library) -> Any:
+def load_tf2(package: Package, library: ModelLibrary) -> Any:
     """The root object. Each pass is a loop over the nodes, so depth and cycles do not matter."""
-    loader = _Loader(package)
+    loader = _Loader(package, library)
     loader.revive_objects()
-    loader.revive_functions(library)
+    loader.revive_functions()
     loader.restore_variables()
     loader.attach_children()
     loader.prepare_resources()
@@ -51,8 +51,9 @@ def load_tf2(package: Package, library: Library) -> Any:
 
 
 class _Loader:
-    def __init__(self, package: Package) -> None:
+    def __init__(self, package: Package, library: ModelLibrary) -> None:
         self.package = package
+        self.library = library
         self.path = str(package.path)
         self.nodes = list(package.object_graph.nodes)
         self.kinds = [node.WhichOneof("kind") for node in self.nodes]
@@ -68,8 +69,12 @@ class _Loader:
             elif kind not in _FUNCTION_KINDS:
                 self.objects[index] = self._or_unavailable(self._data, node, kind)
 
-    def revive_functions(self, library: Library) -> None:
-        reviver = FunctionReviver(self.package.object_graph, library, self._capture, self.path)
+    def revive_functions(self) -> None:
+        reviver = FunctionReviver(self.package.object_graph, self.library, self._capture, self.path)
+        for gradient in self.package.meta_graph.graph_def.library.registered_gradients:
+            trace = self._or_unavailable(reviver.trace, gradient.gradient_func)
+            if not isinstance(trace, Unavailable):
+                self.library.gradients[gradient.registered_op_type] = trace
         names: dict[int, str] = {}
         signatures: set[int] = set()
         for node, owner in zip(self.nodes, self.objects, strict=True):
@@ -102,6 +107,8 @@ class _Loader:
             variable.handle.store(value)
 
     def attach_children(self) -> None:
+        if isinstance(self.objects[0], Variable | LoadedFunction | ConcreteFunction):
+            self.setters[0] = _attach_signatures
         for index, setter in self.setters.items():
             owner, node = self.objects[index], self.nodes[index]
             for child in node.children:
@@ -117,49 +124,39 @@ class _Loader:
 
     def prepare_resources(self) -> None:
         """Creates each resource, restores its state and initializes it, in that order."""
-        resources = []
-        restorations = []
-        for index in self.setters:
-            owner = self.objects[index]
-            if type(owner) is Resource:
-                resources.append(owner)
-                self._plan_resource(index, owner)
-            else:
-                restorations += self._restorations(index)
-        for resource in resources:
-            with contextlib.suppress(*_REFUSALS):
-                _ = resource.handle
-        for restore in restorations:
-            restore()
-
-    def _plan_resource(self, index: int, resource: Resource) -> None:
-        handle, children = resource._handle, vars(resource)
-        if "_create_resource" not in children:
-            raise self._damage(f"the resource of node {index} has no function that creates it")
-        try:
-            handle.create(self._only_trace(children["_create_resource"]))
-        except _REFUSALS:
-            creator = self._only_trace(children["_create_resource"])
-            handle.steps.append(functools.partial(handle.create, creator))
-        try:
-            handle.steps += self._restorations(index)
-        except _REFUSALS as error:
-            handle.steps.append(Unavailable(error))
-        if "_initialize" in children:
-            handle.steps.append(self._only_trace(children["_initialize"]))
+        resources = {
+            index: owner for index, owner in enumerate(self.objects) if type(owner) is Resource
+        }
+        for resource in resources.values():
+            creator = self._only_trace(vars(resource).get("_create_resource"))
+            resource._handle.steps.append(functools.partial(resource._handle.create, creator))
+        # TensorFlow creates a resource only when it is needed, and some never can be.
+        created = [each for each in resources.values() if _is_ready(each, errors.OpError)]
+        for index, resource in resources.items():
+            try:
+                resource._handle.steps += list(self._restorations(index))
+            except _REFUSALS as error:
+                resource._handle.steps.append(Unavailable(error))
+            if "_initialize" in vars(resource):
+                resource._handle.steps.append(self._only_trace(vars(resource)["_initialize"]))
+        for index in sorted(self.setters.keys() - resources.keys()):
+            for restore in self._restorations(index):
+                restore()
+        for resource in created:
+            _is_ready(resource, *_REFUSALS)
 
     def _restorations(self, index: int) -> Iterator[Callable[[], None]]:
         """Reads the state of an object now, for functions that put it back later."""
         owner = self.objects[index]
         for name, proto in sorted(self.nodes[index].saveable_objects.items()):
             functions = proto.save_function, proto.restore_function
-            saveable = Saveable(*(self._only_trace(self._at(self.objects, i)) for i in functions))
+            saveable = Saveable(*(self._at(self.objects, each) for each in functions))
             if isinstance(owner, LoadedObject):
                 owner._saveables[name] = saveable
-            tensors = self._saved_state(index, name, saveable)
-            yield functools.partial(saveables.call_flat, saveable.restore, *tensors)
+            save, restore = map(self._only_trace, saveable)
+            yield functools.partial(saveables.call_flat, restore, *self._state(index, name, save))
 
-    def _saved_state(self, index: int, name: str, saveable: Saveable) -> list[Array]:
+    def _state(self, index: int, name: str, save: ConcreteFunction) -> list[Array]:
         reader = self.package.variable_reader
         record = self.package.checkpoint_objects.get(index)
         if record is None or not record.attributes:
@@ -169,9 +166,9 @@ class _Loader:
             )
         path, marker, _ = record.attributes[0].checkpoint_key.rpartition(saveables.ATTRIBUTES)
         try:
-            entries = list(saveables.current_state(name, saveable))
+            entries = saveables.current_state(name, save)
         except (AttributeError, LookupError, TypeError) as error:
-            raise self._damage(f"function {saveable.save.name!r} cannot save: {error}") from None
+            raise self._damage(f"function {save.name!r} cannot save: {error}") from None
         keys = [path + marker + entry.name for entry in entries]
         return reader.read_all(keys, [Slice.parse(entry.slice_spec.encode()) for entry in entries])
 
@@ -190,12 +187,12 @@ class _Loader:
             constant = decode_tensor(attrs["value"].tensor)
             constant.flags.writeable = False
             return constant
-        raise errors.UnimplementedError("a tensor inside another function cannot be captured")
+        return CapturedTensor(node.captured_tensor.name, node.captured_tensor.concrete_function)
 
     def _capture(self, index: int) -> Any:
         if 0 <= index < len(self.objects):
             captured = self.objects[index]
-            if type(captured) in (Variable, np.ndarray, Unavailable):
+            if type(captured) in (Variable, np.ndarray, CapturedTensor, Unavailable):
                 return captured
             if type(captured) is Resource:
                 return captured._handle
@@ -206,11 +203,10 @@ class _Loader:
     def _only_trace(self, function: Any) -> ConcreteFunction:
         if isinstance(function, Unavailable):
             function()
-        if isinstance(function, LoadedFunction) and function.concrete_functions:
-            return function.concrete_functions[0]
-        if isinstance(function, ConcreteFunction):
-            return function
-        raise self._damage(f"a resource needs a function, but has {function!r}")
+        is_traced = isinstance(function, LoadedFunction) and function.concrete_functions
+        if not is_traced and not isinstance(function, ConcreteFunction):
+            raise self._damage(f"a resource needs a function, but has {function!r}")
+        return saveables.only_trace(function)
 
     def _or_unavailable(self, revive: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -228,6 +224,14 @@ class _Loader:
         return errors.DataLossError(f"{self.path!r} is damaged: {cause}")
 
 
+def _is_ready(resource: Resource, *postponed: type[Exception]) -> bool:
+    """A `postponed` error comes again when a function needs the resource."""
+    try:
+        return resource.handle is not None
+    except postponed:
+        return False
+
+
 def _user_object(node: SavedObject) -> tuple[Any, revived_types.Setter]:
     if (revived := revived_types.deserialize(node.user_object)) is not None:
         return revived
@@ -237,6 +241,12 @@ def _user_object(node: SavedObject) -> tuple[Any, revived_types.Setter]:
     elif any(child.local_name == "__call__" for child in node.children):
         kind = CallableObject
     return kind(), kind._attach
+
+
+def _attach_signatures(root: Any, name: str, child: Any) -> None:
+    """Of a function's or a variable's children, only these are of use."""
+    if name == "signatures":
+        root.signatures = child
 
 
 def _variable(proto: SavedVariable) -> Variable:
