@@ -8,12 +8,14 @@ from tensorlet._ext.tensor cimport Call, Tensor, integer_at
 from tensorlet._ext.threads cimport charge
 
 cdef struct Groups:
-    # Group g holds the entries `entries[starts[g]:starts[g + 1]]`, in their original order.
+    # Group g holds the entries at places `starts[g]` to `starts[g + 1]`, in their original order.
     int64_t count
     int64_t* starts
-    int64_t* entries
-    bint is_sorted  # the ids never fall
-    bint is_complete  # no entry was left out for a negative id
+    int64_t* entries  # NULL if the ids were sorted and not negative, so that no entry moved
+
+
+cdef inline int64_t entry_at(const Groups* groups, int64_t place) noexcept nogil:
+    return groups.entries[place] if groups.entries else place
 
 
 cdef inline int64_t* read_column(
@@ -37,36 +39,54 @@ cdef inline bint all_below(const int64_t* items, int64_t length, int64_t limit) 
     return inside
 
 
+cdef inline bint find_runs(
+    Groups* groups, const Tensor* matrix, int64_t length, int64_t columns, int64_t column
+) noexcept nogil:
+    """Groups ids that are sorted and in range; False if they are not."""
+    cdef int64_t* starts = groups.starts
+    cdef int64_t count = groups.count, index, group, opened = 0
+    cdef Tensor ids = matrix[0]  # a local, which the stores below cannot alias
+    for index in range(length):
+        group = integer_at(&ids, index * columns + column)
+        if group != opened - 1 or index == 0:
+            if not opened <= group < count:
+                return False
+            while opened <= group:
+                starts[opened] = index
+                opened += 1
+    for group in range(opened, count + 1):
+        starts[group] = length
+    return True
+
+
 cdef inline int group_by(
-    Call* call, Groups* groups, const int64_t* ids, int64_t length, int64_t count
+    Call* call, Groups* groups, int64_t count, const Tensor* matrix, int64_t columns, int64_t column
 ) except -1 nogil:
-    """A counting sort. Returns False if the count is negative, or if an id is not below it."""
-    cdef int64_t index, previous = 0
-    cdef bint is_sorted = True, is_complete = True
+    """Groups by a column, without negative ids. False if an id is not below a valid count."""
+    cdef int64_t index, length = matrix.size // columns
     if not 0 <= count < (1LL << 62):
         return False
-    # Group g is counted in slot g + 2, so that placing its entries leaves its end in slot g + 1.
     cdef int64_t* starts = <int64_t*>scratch(call, count + 2, sizeof(int64_t))
-    cdef int64_t* entries = <int64_t*>scratch(call, length, sizeof(int64_t))
-    charge(call, 3.0 * length + count)
+    groups.count, groups.starts, groups.entries = count, starts, NULL
+    charge(call, length + count)
+    if find_runs(groups, matrix, length, columns, column):
+        return True
+
+    # A counting sort. Group g is counted in slot g + 2, and placing it leaves its end in g + 1.
+    cdef const int64_t* ids = read_column(call, matrix, length, columns, column)
+    groups.entries = <int64_t*>scratch(call, length, sizeof(int64_t))
     memset(starts, 0, (count + 2) * sizeof(int64_t))
     for index in range(length):
         if ids[index] >= count:
             return False
-        if ids[index] < 0:
-            is_complete = False
-        else:
+        if ids[index] >= 0:
             starts[ids[index] + 2] += 1
-        is_sorted &= ids[index] >= previous
-        previous = ids[index]
     for index in range(count):
         starts[index + 2] += starts[index + 1]
     for index in range(length):
         if ids[index] >= 0:
-            entries[starts[ids[index] + 1]] = index
+            groups.entries[starts[ids[index] + 1]] = index
             starts[ids[index] + 1] += 1
-    groups.count, groups.starts, groups.entries = count, starts, entries
-    groups.is_sorted, groups.is_complete = is_sorted, is_complete
     return True
 
 

@@ -15,6 +15,9 @@ from tensorlet._ext.tensor cimport (
 )
 from tensorlet._ext.threads cimport parallel_for
 
+cdef extern from "<sys/random.h>" nogil:
+    int getentropy(void* buffer, size_t size)
+
 cpdef enum Distribution:
     BITS
     UNIFORM
@@ -164,34 +167,44 @@ def shuffle(order, uint64_t key, uint64_t low, uint64_t high):
     PyBuffer_Release(&view)
 
 
+cdef bint read_stream(
+    Stream* stream, const Tensor* key, const Tensor* counter, const Tensor* algorithm
+) noexcept nogil:
+    if key.rank != 1 or key.size != 1 or counter.rank != 1 or counter.size != 2:
+        return False
+    stream.key = (<const uint64_t*>key.data)[0]
+    stream.low, stream.high = (<const uint64_t*>counter.data)[0], (<const uint64_t*>counter.data)[1]
+    return algorithm.rank == 0 and integer_at(algorithm, 0) in (PHILOX, AUTOMATIC)
+
+
 cdef class Sample(Kernel):
-    """The stateless ops that take a shape, a key, a counter and an algorithm, on all threads."""
+    """Draws a shape of samples on all threads, from a new stream unless the node takes a key."""
 
     cdef Distribution distribution
     cdef int dtype
+    cdef bint is_keyed
 
-    def __init__(self, Distribution distribution, bint is_double):
+    def __init__(self, Distribution distribution, bint is_double, bint is_keyed):
         self.distribution = distribution
         self.dtype = FLOAT64 if is_double else FLOAT32
+        self.is_keyed = is_keyed
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* sizes = inputs[0]
-        cdef const uint64_t* key = <const uint64_t*>inputs[1].data
-        cdef const uint64_t* counter = <const uint64_t*>inputs[2].data
+        cdef Draw draw
         cdef int64_t shape[MAX_RANK]
         cdef int axis
         if not is_index(sizes) or sizes.rank != 1 or sizes.size > MAX_RANK:
             return DECLINED
-        if inputs[1].rank != 1 or inputs[1].size != 1 or inputs[2].rank != 1 or inputs[2].size != 2:
-            return DECLINED
-        if inputs[3].rank != 0 or integer_at(inputs[3], 0) not in (PHILOX, AUTOMATIC):
+        if self.is_keyed:
+            if not read_stream(&draw.stream, inputs[1], inputs[2], inputs[3]):
+                return DECLINED
+        elif getentropy(&draw.stream, sizeof(Stream)) != 0:
             return DECLINED
         for axis in range(sizes.size):
             shape[axis] = integer_at(sizes, axis)
         allocate(call, outputs, self.dtype, sizes.size, shape)
 
-        cdef Draw draw
-        draw.stream.key, draw.stream.low, draw.stream.high = key[0], counter[0], counter[1]
         draw.distribution = self.distribution
         draw.is_double = self.dtype == FLOAT64
         draw.samples = outputs.data

@@ -6,7 +6,9 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, in
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.grouping cimport Groups, all_below, are_splits, group_by, read_column
+from tensorlet._ext.kernels.grouping cimport (
+    Groups, all_below, are_splits, entry_at, group_by, read_column,
+)
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport (
     FLOAT32, FLOAT64, INT32, MAX_RANK, Call, Tensor, extent, integer_at, is_index,
@@ -73,31 +75,40 @@ cdef inline void combine(
             total[i] += weight * row[i]
 
 
-cdef void reduce_as(const Job* job, number* output, int64_t start, int64_t stop) noexcept nogil:
-    cdef int64_t segment, first, length, place, entry, i, width = job.width
-    cdef number weight, divisor, empty = empty_value(job, output)
+cdef inline void reduce_segment(
+    const Job* job, int64_t segment, number* total, int64_t width
+) noexcept nogil:
+    cdef int64_t first = job.segments.starts[segment], place, entry, i
+    cdef int64_t length = job.segments.starts[segment + 1] - first
+    cdef number weight, divisor, empty = empty_value(job, total)
     cdef const number* row
-    cdef number* total
+    for i in range(width):
+        total[i] = empty
+    for place in range(length):
+        entry = entry_at(&job.segments, first + place)
+        row = <const number*>job.data.data + width * (job.rows[entry] if job.rows else entry)
+        if place == 0 and job.is_sorted:
+            for i in range(width):
+                total[i] = row[i]
+        else:
+            weight = (<const number*>job.weights)[entry] if job.weights else 1
+            combine(job.reduction, total, row, weight, width)
+    if number is float or number is double:
+        if length > 1 and job.reduction in (MEAN, SQRT_N):
+            divisor = length if job.reduction == MEAN else sqrt(length)
+            for i in range(width):
+                total[i] /= divisor
+
+
+cdef void reduce_as(const Job* job, number* output, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t segment
+    cdef number total
     for segment in range(start, stop):
-        total = output + segment * width
-        first = job.segments.starts[segment]
-        length = job.segments.starts[segment + 1] - first
-        for i in range(width):
-            total[i] = empty
-        for place in range(length):
-            entry = job.segments.entries[first + place]
-            row = <const number*>job.data.data + width * (job.rows[entry] if job.rows else entry)
-            if place == 0 and job.is_sorted:
-                for i in range(width):
-                    total[i] = row[i]
-            else:
-                weight = (<const number*>job.weights)[entry] if job.weights else 1
-                combine(job.reduction, total, row, weight, width)
-        if number is float or number is double:
-            if length > 1 and job.reduction in (MEAN, SQRT_N):
-                divisor = length if job.reduction == MEAN else sqrt(length)
-                for i in range(width):
-                    total[i] /= divisor
+        if job.width == 1:  # with a constant width, the total stays in a register
+            reduce_segment(job, segment, &total, 1)
+            output[segment] = total
+        else:
+            reduce_segment(job, segment, output + segment * job.width, job.width)
 
 
 cdef void reduce_segments(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
@@ -171,10 +182,9 @@ cdef class ReduceSegments(Kernel):
             count = integer_at(inputs[2 + self.has_indices], 0)
         elif ids.size:
             count = integer_at(ids, ids.size - 1) + 1
-        cdef const int64_t* segment_ids = read_column(call, ids, ids.size, 1, 0)
-        if not group_by(call, &job.segments, segment_ids, ids.size, count):
+        if not group_by(call, &job.segments, count, ids, 1, 0):
             return DECLINED
-        if self.is_sorted and not job.segments.is_sorted:
+        if self.is_sorted and job.segments.entries != NULL:
             return DECLINED
         return run_job(call, &job, ids.rank, outputs)
 
@@ -200,12 +210,13 @@ cdef class SparseMatMul(Kernel):
             return DECLINED
         if shape.rank != 1 or shape.size != 2 or integer_at(shape, inner) != dense.shape[0]:
             return DECLINED
-        cdef int64_t* ids = read_column(call, indices, values.size, 2, outer)
         job.reduction, job.is_sorted, job.data, job.weights = SUM, False, dense, values.data
         job.rows = read_column(call, indices, values.size, 2, inner)
-        if not group_by(call, &job.segments, ids, values.size, integer_at(shape, outer)):
+        if not group_by(call, &job.segments, integer_at(shape, outer), indices, 2, outer):
             return DECLINED
-        if not job.segments.is_complete or not all_below(job.rows, values.size, dense.shape[0]):
+        if job.segments.starts[job.segments.count] != values.size:
+            return DECLINED
+        if not all_below(job.rows, values.size, dense.shape[0]):
             return DECLINED
         return run_job(call, &job, 1, outputs)
 

@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.grouping cimport Groups, are_splits, group_by, read_column
+from tensorlet._ext.kernels.grouping cimport Groups, are_splits, entry_at, group_by, read_column
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport (
     BOOL, INT64, LIST, MAX_RANK, OPAQUE, RESOURCE, Call, Tensor, extent, integer_at, is_index,
@@ -164,8 +164,9 @@ cdef class FillEmptyRows(Kernel):
             return DECLINED
         if indices.shape[0] != count or indices.shape[1] != rank:
             return DECLINED
-        cdef const int64_t* ids = read_column(call, indices, count, rank, 0)
-        if not group_by(call, &rows, ids, count, dense_shape[0]) or not rows.is_complete:
+        if not group_by(call, &rows, dense_shape[0], indices, rank, 0):
+            return DECLINED
+        if rows.starts[rows.count] != count:
             return DECLINED
 
         cdef int64_t row, place, entry, axis, filled = 0
@@ -174,9 +175,17 @@ cdef class FillEmptyRows(Kernel):
         for row in range(rows.count):
             outputs[2].data[row] = rows.starts[row] == rows.starts[row + 1]
             shape[0] += outputs[2].data[row]
+        allocate(call, &outputs[3], INT64, 1, &count)
+        cdef int64_t* destinations = <int64_t*>outputs[3].data
+        if shape[0] == count and rows.entries == NULL:
+            share(&outputs[0], indices)
+            share(&outputs[1], values)
+            for entry in range(count):
+                destinations[entry] = entry
+            return DONE
+
         allocate(call, &outputs[0], INT64, 2, shape)
         allocate(call, &outputs[1], values.dtype, 1, shape)
-        allocate(call, &outputs[3], INT64, 1, &count)
         charge(call, 2 * outputs[0].size)
         cdef int64_t* new_indices = <int64_t*>outputs[0].data
         for row in range(rows.count):
@@ -186,11 +195,11 @@ cdef class FillEmptyRows(Kernel):
                 copy_item(outputs[1].data + filled * item, inputs[3].data, item)
                 filled += 1
             for place in range(rows.starts[row], rows.starts[row + 1]):
-                entry = rows.entries[place]
+                entry = entry_at(&rows, place)
                 for axis in range(rank):
                     new_indices[filled * rank + axis] = integer_at(indices, entry * rank + axis)
                 copy_item(outputs[1].data + filled * item, values.data + entry * item, item)
-                (<int64_t*>outputs[3].data)[entry] = filled
+                destinations[entry] = filled
                 filled += 1
         return DONE
 
@@ -209,13 +218,13 @@ cdef class RaggedToDense(Kernel):
         cdef int64_t count = inputs[1].shape[0]
         if not is_index(partition) or partition.rank != 1:
             return False
-        cdef int64_t* items = read_column(call, partition, partition.size, 1, 0)
         if self.has_splits:
-            rows.count, rows.starts = partition.size - 1, items
-            return are_splits(items, partition.size, count)
+            rows.count = partition.size - 1
+            rows.starts = read_column(call, partition, partition.size, 1, 0)
+            return are_splits(rows.starts, partition.size, count)
         if inputs[3].rank != 0 or partition.size != count:
             return False
-        return group_by(call, rows, items, count, integer_at(inputs[3], 0)) and rows.is_sorted
+        return group_by(call, rows, integer_at(inputs[3], 0), partition, 1, 0) and not rows.entries
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* requested = inputs[0]

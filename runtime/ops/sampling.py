@@ -50,17 +50,20 @@ def _stateful_reals(
     return stream.reals(distribution, sizes, dtype)
 
 
-def _native_reals(distribution: Distribution, *, dtype: DType) -> philox.Sample | None:
-    if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
+def _native_reals(
+    distribution: Distribution, is_keyed: bool, *, dtype: DType, seed: int = 0, seed2: int = 0
+) -> philox.Sample | None:
+    if seed or seed2 or dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         return None
-    return philox.Sample(distribution, dtype == dtypes.FLOAT64)
+    return philox.Sample(distribution, dtype == dtypes.FLOAT64, is_keyed)
 
 
 def _declare_reals(distribution: Distribution, seeded: str, keyed: str, stateful: str) -> None:
-    kernel = partial(_stateless_reals, distribution)
-    op(seeded, shape=operands.described_shape)(kernel)
-    op(keyed, shape=operands.described_shape, native=partial(_native_reals, distribution))(kernel)
-    op(stateful, shape=operands.described_shape, effect=Effect.READS)(
+    declare = partial(op, shape=operands.described_shape)
+    stateless_kernel = partial(_stateless_reals, distribution)
+    declare(seeded)(stateless_kernel)
+    declare(keyed, native=partial(_native_reals, distribution, True))(stateless_kernel)
+    declare(stateful, native=partial(_native_reals, distribution, False), effect=Effect.READS)(
         partial(_stateful_reals, distribution)
     )
 

@@ -30,8 +30,11 @@ def read_count(name: str, count: Array) -> int:
 
 def run_starts(ids: Array) -> Array:
     """Where each run of equal items, or equal rows, begins."""
-    changes = (ids[1:] != ids[:-1]).any(axis=tuple(range(1, ids.ndim)))
-    return np.flatnonzero(np.concatenate(([len(ids) > 0], changes)))
+    is_start = np.zeros(len(ids), bool)
+    is_start[:1] = True
+    for column in np.atleast_2d(ids.T):
+        is_start[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(is_start)
 
 
 def divide(dividend: Array, divisor: Array) -> Array:

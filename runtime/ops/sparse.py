@@ -38,8 +38,8 @@ class Sparse(NamedTuple):
         return tuple(self.indices.T)
 
     def require_in_bounds(self) -> None:
-        outside = (self.indices < 0) | (self.indices >= self.shape)
-        self._reject(outside, f"is out of bounds for shape {self.shape}")
+        for column, size in zip(self.indices.T, self.shape, strict=True):
+            self._reject((column < 0) | (column >= size), f"is out of bounds for {self.shape}")
 
     def require_canonical(self) -> None:
         self.require_in_bounds()
@@ -50,11 +50,11 @@ class Sparse(NamedTuple):
 
     def _reject(self, faults: Array, problem: str) -> None:
         if faults.any():
-            entry = faults.any(axis=1).argmax()
+            entry = faults.argmax()
             raise InvalidArgumentError(f"indices[{entry}] = {self.indices[entry]} {problem}")
 
     def select(self, entries: Array) -> Self:
-        return self._replace(indices=self.indices[entries], values=self.values[entries])
+        return self._replace(indices=self.indices.take(entries, 0), values=self.values[entries])
 
     def reordered(self) -> Self:
         return self.select(row_major_order(self.indices))
@@ -73,10 +73,10 @@ def row_major_order(indices: Array) -> Array:
 def distinct_rows(indices: Array) -> tuple[Array, Array]:
     """The distinct rows of a matrix in order, and where each of its rows is among them."""
     order = row_major_order(indices)
-    starts = run_starts(indices[order])
+    starts = run_starts(indices.take(order, 0))
     positions = np.empty(len(order), np.int64)
     positions[order] = np.arange(len(starts)).repeat(np.diff(starts, append=len(order)))
-    return indices[order[starts]], positions
+    return indices.take(order[starts], 0), positions
 
 
 @op(
@@ -211,9 +211,11 @@ def sparse_slice(indices: Array, values: Array, shape: Array, start: Array, size
     Sparse.checked(indices, values, shape)
     require(start.shape == size.shape == shape.shape, "start and size must have one item an axis")
     require(np.all(size >= 0), f"size {size} is negative")
-    shifted = indices - start
-    inside: Array = np.all((shifted >= 0) & (shifted < size), axis=1)
-    return Sparse(shifted, values, np.clip(shape - start, 0, size)).select(inside)
+    inside = np.ones(len(values), bool)
+    for column, first, count in zip(indices.T, start, size, strict=True):
+        inside &= (column >= first) & (column - first < count)
+    indices, values, _ = Sparse(indices, values, shape).select(np.flatnonzero(inside))
+    return Sparse(indices - start, values, np.clip(shape - start, 0, size))
 
 
 @op(

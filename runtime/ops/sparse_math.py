@@ -38,7 +38,7 @@ def add(*inputs: Array) -> Sparse:
     require(threshold.ndim == 0, f"thresh must be a scalar, but has shape {threshold.shape}")
     indices, (a, b), in_both = _align(*operands)
     total = Sparse(indices, a + b, shape=operands[2])
-    return total.select(~in_both | (np.abs(total.values) >= threshold))
+    return total.select(np.flatnonzero(~in_both | (np.abs(total.values) >= threshold)))
 
 
 def _extremum(choose: np.ufunc, *operands: Array) -> tuple[Array, Array]:
@@ -67,7 +67,7 @@ def _reduce_to_sparse(
     else:
         indices, shape = indices[:, kept], shape[kept]
     order = row_major_order(indices)
-    starts = run_starts(indices[order])
+    starts = run_starts(indices.take(order, 0))
     return Sparse(indices[order[starts]], combine.reduceat(values[order], starts), shape)
 
 

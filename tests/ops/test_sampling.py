@@ -132,3 +132,9 @@ def test_other_algorithms_are_named():
         call_op(
             "StatelessRandomUniformV2", {"shape": [1], "key": words[:1], "counter": words, "alg": 2}
         )
+
+
+def test_unseeded_samples_have_their_distribution():
+    samples = call_op("RandomStandardNormal", {"shape": [100_000], "dtype": np.float32})
+    assert abs(samples.mean()) < 0.05
+    assert abs(samples.std() - 1) < 0.05
