@@ -37,7 +37,13 @@ cdef extern from "Python.h" nogil:
     const char* PyBytes_AS_STRING(PyObject* value)
     Py_ssize_t PyBytes_GET_SIZE(PyObject* value)
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
 cnp.import_array()
+
+cdef enum:
+    STAGE = 64  # keys
 
 # Differs between processes, so that no vocabulary can be made to collide.
 cdef uint64_t SEED = <int64_t>hash(b"seed")
@@ -63,9 +69,12 @@ cdef inline Text key_of(const Index* index, int64_t row) noexcept nogil:
     return key
 
 
-cdef inline Slot* locate(const Index* index, Text key) noexcept nogil:
-    """The key's slot, or the vacant one where it belongs."""
-    cdef uint64_t word = digest(key), at = scatter(word ^ SEED)
+cdef inline uint64_t home_of(uint64_t word) noexcept nogil:
+    return scatter(word ^ SEED)
+
+
+cdef inline Slot* probe(const Index* index, Text key, uint64_t word, uint64_t at) noexcept nogil:
+    """The key's slot, or the vacant one where it belongs, given its digest and home."""
     cdef Slot* slot
     while True:
         slot = &index.slots[at & index.mask]
@@ -75,6 +84,11 @@ cdef inline Slot* locate(const Index* index, Text key) noexcept nogil:
             if key.size <= WORD or same_text(key, key_of(index, abs(slot.row) - 1)):
                 return slot
         at += 1
+
+
+cdef Slot* locate(const Index* index, Text key) noexcept nogil:
+    cdef uint64_t word = digest(key)
+    return probe(index, key, word, home_of(word))
 
 
 cdef void* resized(void* memory, int64_t size) except NULL:
@@ -100,7 +114,7 @@ cdef int reserve_rows(Index* index, int64_t count) except -1:
         raise MemoryError
     for position in range(index.mask + 1 if index.slots != NULL else 0):
         if index.slots[position].row != 0:
-            at = scatter(index.slots[position].digest ^ SEED)
+            at = home_of(index.slots[position].digest)
             while slots[at & (capacity - 1)].row != 0:
                 at += 1
             slots[at & (capacity - 1)] = index.slots[position]
@@ -251,23 +265,33 @@ cdef void view_strings(PyObject** strings, int64_t count, Text* views) noexcept 
         views[index].size = PyBytes_GET_SIZE(strings[index])
 
 
+cdef inline void copy_value(const Finding* job, int64_t row, char* result) noexcept nogil:
+    cdef const char* value = job.default if row < 0 else job.values + row * job.row_bytes
+    if job.row_bytes == WORD:  # the usual case, as a single move
+        memcpy(result, value, WORD)
+    elif row >= 0 and job.has_strings:
+        view_strings(<PyObject**>job.values + row * job.value_size, job.value_size, <Text*>result)
+    else:
+        memcpy(result, value, job.row_bytes)
+
+
 cdef void find(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    """Works in stages on a few keys at a time, so that their cache misses overlap."""
     cdef Finding job = (<Finding*>context)[0]
-    cdef const char* value
-    cdef char* result
-    cdef int64_t position, row
-    for position in range(start, stop):
-        row = locate(&job.index, key_in(job.keys, position)).row - 1
-        result = job.results + position * job.row_bytes
-        if row >= 0 and job.has_strings:
-            value = job.values + row * job.value_size * sizeof(PyObject*)
-            view_strings(<PyObject**>value, job.value_size, <Text*>result)
-            continue
-        value = job.default if row < 0 else job.values + row * job.row_bytes
-        if job.row_bytes == WORD:  # the usual case, as a single move
-            memcpy(result, value, WORD)
-        else:
-            memcpy(result, value, job.row_bytes)
+    cdef uint64_t[STAGE] words, homes
+    cdef int64_t[STAGE] rows
+    cdef int64_t at, count
+    while start < stop:
+        count = min(stop - start, <int64_t>STAGE)
+        for at in range(count):
+            words[at] = digest(key_in(job.keys, start + at))
+            homes[at] = home_of(words[at])
+            prefetch(&job.index.slots[homes[at] & job.index.mask])
+        for at in range(count):
+            rows[at] = probe(&job.index, key_in(job.keys, start + at), words[at], homes[at]).row - 1
+        for at in range(count):
+            copy_value(&job, rows[at], job.results + (start + at) * job.row_bytes)
+        start += count
 
 
 cdef int own_strings(Call* call, Text* views, int64_t count) except -1 nogil:
@@ -326,7 +350,7 @@ cdef class Find(Kernel):
         if store.is_mutable:
             find(&job, 0, keys.size, 0)
         else:
-            parallel_for(call, find, &job, keys.size, 8)
+            parallel_for(call, find, &job, keys.size, 5)
         if job.has_strings:
             own_strings(call, <Text*>outputs.data, outputs.size)
         return DONE

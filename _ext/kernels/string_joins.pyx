@@ -241,7 +241,8 @@ cdef class NGrams(Joiner):
             return DONE
 
         # Each row is laid between its pads, so that every n-gram is a window.
-        cdef int64_t index, width, count, margin = max(self.pad_width, 0)
+        cdef int64_t index, width, count
+        cdef int64_t margin = 0 if self.width_count else max(self.pad_width, 0)
         for index in range(self.width_count):
             margin = max(margin, self.padding(self.widths[index]))
         cdef Text* words = <Text*>scratch(call, longest + 2 * margin, sizeof(Text)) + margin

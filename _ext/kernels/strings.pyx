@@ -22,6 +22,7 @@ from tensorlet._ext.tensor cimport (
     FLOAT32,
     FLOAT64,
     INT32,
+    INT64,
     MAX_RANK,
     STRING,
     Call,
@@ -232,6 +233,8 @@ cdef class ParseDecimals(Kernel):
         self.dtype = dtype
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if self.dtype not in (FLOAT32, FLOAT64, INT32, INT64):
+            return DECLINED
         allocate(call, outputs, self.dtype, inputs[0].rank, inputs[0].shape)
         charge(call, 10 * outputs.size)
         cdef double value
@@ -243,12 +246,10 @@ cdef class ParseDecimals(Kernel):
                 (<float*>outputs.data)[index] = <float>value
             elif self.dtype == FLOAT64:
                 (<double*>outputs.data)[index] = value
-            elif is_index(outputs):
+            else:
                 set_integer(outputs, index, <int64_t>value)
                 if integer_at(outputs, index) != value:
                     return DECLINED
-            else:
-                return DECLINED
         return DONE
 
 
@@ -280,15 +281,19 @@ cdef class DecodeUtf8(Kernel):
     """Declines malformed text."""
 
     cdef int splits_dtype
+    cdef bint gives_offsets
 
-    def __init__(self, int splits_dtype):
+    def __init__(self, int splits_dtype, bint gives_offsets):
         self.splits_dtype = splits_dtype
+        self.gives_offsets = gives_offsets
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Text* texts = <const Text*>inputs[0].data
         cdef int64_t row, at, size, count = 0, capacity = total_size(texts, inputs[0].size)
         allocate_vector(call, &outputs[0], self.splits_dtype, inputs[0].size + 1)
         allocate_vector(call, &outputs[1], INT32, capacity)
+        if self.gives_offsets:
+            allocate_vector(call, &outputs[2], INT64, capacity)
         if not is_index(&outputs[0]):
             return DECLINED
         charge(call, capacity)
@@ -299,10 +304,14 @@ cdef class DecodeUtf8(Kernel):
                 size = read_utf8(texts[row], at, <int32_t*>outputs[1].data + count)
                 if size == 0:
                     return DECLINED
+                if self.gives_offsets:
+                    set_integer(&outputs[2], count, at)
                 at += size
                 count += 1
             set_integer(&outputs[0], row + 1, count)
         outputs[1].size = outputs[1].shape[0] = count
+        if self.gives_offsets:
+            outputs[2].size = outputs[2].shape[0] = count
         return DONE
 
 

@@ -25,6 +25,7 @@ from tensorlet.ops.strings import map_strings
 from tensorlet.protos import TensorProto
 
 MAX_DECOMPRESSED_BYTES = 1 << 31
+_CSV_SPECIALS = re.compile(rb'["\r\n]')
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 
 
@@ -166,7 +167,7 @@ def _split_record(record: bytes, field: re.Pattern[bytes], delimiter: bytes) -> 
 
 def _csv_column(fields: Array, default: Array, na_value: bytes, index: int) -> Array:
     require(default.ndim <= 1 and default.size <= 1, f"field {index} may have only one default")
-    is_given = np.array([field not in (b"", na_value) for field in fields], np.bool_)
+    is_given = fields.astype(np.bool_) & (fields != np.array(na_value, dtypes.STRING))
     column = np.empty(len(fields), default.dtype)
     if not is_given.all():
         require(
@@ -200,16 +201,20 @@ def decode_csv(
         "select_cols must be column numbers in increasing order",
     )
     field = _csv_field(field_delim, use_quote_delim)
-    table = np.empty((records.size, len(defaults)), dtype=object)
+    cells: list[bytes] = []
     for row, record in enumerate(records.flat):
-        fields = _split_record(record, field, field_delim)
+        is_plain = record and not _CSV_SPECIALS.search(record)
+        fields = (
+            record.split(field_delim) if is_plain else _split_record(record, field, field_delim)
+        )
         if select_cols:
             fields = [fields[column] for column in select_cols if column < len(fields)]
         if len(fields) != len(defaults):
             raise InvalidArgumentError(
                 f"expected {len(defaults)} fields, but record {row} has {len(fields)}"
             )
-        table[row] = np.array(fields, dtype=object)
+        cells += fields
+    table = np.array(cells, dtype=object).reshape(records.size, len(defaults))
     return [
         _csv_column(table[:, index], default, na_value, index).reshape(records.shape)
         for index, default in enumerate(defaults)

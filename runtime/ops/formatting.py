@@ -18,8 +18,8 @@ from tensorlet.ops.registry import Effect, NodeName, Scope, op
 from tensorlet.ops.strings import map_strings
 
 MAX_WIDTH = 1_000_000
-_FILE_SCHEME = b"file://"
-_ERROR_STREAMS = (b"stderr", b"log(info)", b"log(warning)", b"log(error)")
+_FILE_SCHEME = "file://"
+_ERROR_STREAMS = ("stderr", "log(info)", "log(warning)", "log(error)")
 _ESCAPES = {code: f"\\{code:03o}" for code in [*range(32), 127]} | str.maketrans(
     {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "'": r"\'", "\\": "\\\\"}
 )
@@ -74,7 +74,9 @@ def as_string(
                 return b"(%b,%b)" % (write(value.real), write(value.imag))
         return _format_float(value, fill, width, conversion)
 
-    return map_strings(write, x.astype(object))
+    is_finite = x.dtype.kind == "f" and np.isfinite(x).all()
+    template = b"%%%b%d%b" % (fill, width, conversion) if width else b"%" + fill + conversion
+    return map_strings(template.__mod__ if is_finite else write, x.astype(object))
 
 
 def _describe_element(value: object) -> bytes:
@@ -125,22 +127,22 @@ def format_string(
     return first + b"".join(described)
 
 
-def _print(text: bytes, stream: bytes) -> None:
-    require(stream == b"stdout" or stream in _ERROR_STREAMS, f"unknown output stream {stream!r}")
-    file = sys.stdout if stream == b"stdout" else sys.stderr
+def _print(text: bytes, stream: str) -> None:
+    require(stream == "stdout" or stream in _ERROR_STREAMS, f"unknown output stream {stream!r}")
+    file = sys.stdout if stream == "stdout" else sys.stderr
     print(text.decode(errors="backslashreplace"), end="", file=file, flush=True)
 
 
 @op(
-    "PrintV2(input: string; output_stream: bytes = 'stderr', end: bytes = '\\n')",
+    "PrintV2(input: string; output_stream: string = 'stderr', end: bytes = '\\n')",
     effect=Effect.WRITES,
 )
-def print_string(text: Array, *, output_stream: bytes, end: bytes, scope: Scope) -> None:
+def print_string(text: Array, *, output_stream: str, end: bytes, scope: Scope) -> None:
     require(text.ndim == 0, f"only a scalar can be printed, not shape {text.shape}")
     if not output_stream.startswith(_FILE_SCHEME):
         _print(text.item() + end, output_stream)
         return
-    path, earlier = output_stream.removeprefix(_FILE_SCHEME), b""
+    path, earlier = output_stream.removeprefix(_FILE_SCHEME).encode(), b""
     with contextlib.suppress(NotFoundError), scope.open_file("PrintV2", path, written=True) as file:
         earlier = file.read()
     scope.write_file("PrintV2", path, earlier + text.item() + end)
@@ -163,5 +165,5 @@ def print_tensors(
     node: NodeName,
 ) -> object:
     if first_n < 0 or next(scope.resource(("prints", node), itertools.count)) < first_n:
-        _print(message + b" ".join(_describe(x, summarize) for x in data) + b"\n", b"stderr")
+        _print(message + b" ".join(_describe(x, summarize) for x in data) + b"\n", "stderr")
     return passed

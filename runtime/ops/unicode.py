@@ -1,6 +1,8 @@
 """Converting between encoded strings and Unicode code points."""
 
 import codecs
+import contextlib
+import functools
 import itertools
 import sys
 from collections.abc import Iterator
@@ -75,14 +77,27 @@ def _characters(
         start = stop
 
 
-def _encode(code_points: list[int], encoding: str) -> bytes:
+def _encode_text(text: str, encoding: str) -> bytes:
     require(encoding in _OUTPUT_ENCODINGS, f"the output encoding cannot be {encoding!r}")
-    return "".join(map(chr, code_points)).encode(encoding)
+    return text.encode(encoding)
+
+
+def _encode(code_points: list[int], encoding: str) -> bytes:
+    return _encode_text("".join(map(chr, code_points)), encoding)
+
+
+def _decode_kernel(
+    gives_offsets: bool, *, input_encoding: str, replace_control_characters: bool, Tsplits: DType
+) -> Kernel | None:
+    if _codec_name(input_encoding) != "utf-8" or replace_control_characters:
+        return None
+    return strings.DecodeUtf8(dtypes.number_of(Tsplits), gives_offsets)
 
 
 @op(
     f"UnicodeDecodeWithOffsets(input: string; {_DECODED}, char_to_byte_starts: int64",
     shape=lambda _: [(None,)] * 3,
+    native=functools.partial(_decode_kernel, True),
 )
 def decode_with_offsets(
     texts: Array,
@@ -102,16 +117,10 @@ def decode_with_offsets(
     return np.cumsum([0, *map(len, rows)]), pairs[:, 0], pairs[:, 1]
 
 
-def _decode_kernel(
-    *, input_encoding: str, replace_control_characters: bool, Tsplits: DType
-) -> Kernel | None:
-    if _codec_name(input_encoding) != "utf-8" or replace_control_characters:
-        return None
-    return strings.DecodeUtf8(dtypes.number_of(Tsplits))
-
-
 @op(
-    f"UnicodeDecode(input: string; {_DECODED}", shape=lambda _: [(None,)] * 2, native=_decode_kernel
+    f"UnicodeDecode(input: string; {_DECODED}",
+    shape=lambda _: [(None,)] * 2,
+    native=functools.partial(_decode_kernel, False),
 )
 def decode(
     texts: Array,
@@ -143,8 +152,14 @@ def transcode(
     replacement_char: int,
     replace_control_characters: bool,
 ) -> Array:
+    codec = _codec_name(input_encoding)
+
     def convert(text: bytes) -> bytes:
-        if errors == "strict" and replace_control_characters:  # only here are they errors
+        if not replace_control_characters:
+            ordered, start = _choose_byte_order(text, codec)
+            with contextlib.suppress(UnicodeDecodeError):
+                return _encode_text(text[start:].decode(ordered), output_encoding)
+        elif errors == "strict":  # only in this op are control characters errors
             plain = _characters(text, input_encoding, errors, replacement_char, False)
             require(
                 all(code > _LAST_CONTROL for code, _ in plain), "a control character is present"

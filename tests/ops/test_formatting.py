@@ -5,7 +5,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from oracle import check_op, random_array, seeds, shapes
 
+from tensorlet.core import errors
+from tensorlet.engine.confinement import FileAccess
 from tensorlet.engine.eager import call_op
+from tensorlet.engine.scope import DEFAULT_SETTINGS, ModelScope
+from tensorlet.ops.formatting import print_string
 
 TYPES = ["int32", "int64", "int8", "uint64", "float32", "float64", "float16", "bool", "string"]
 
@@ -58,3 +62,13 @@ def test_printing(capsys):
         passed = call_op("Print", {"input": 5, "data": [[1, 2]], "message": "x=", "first_n": 1})
     assert passed == 5
     assert capsys.readouterr() == ("out!", "err\nx=[1 2]\n")
+
+
+def test_printing_appends_only_to_granted_files(tmp_path):
+    log = tmp_path / "log"
+    with pytest.raises(errors.PermissionDeniedError, match="PrintV2"):
+        call_op("PrintV2", {"input": "refused", "output_stream": f"file://{log}"})
+    scope = ModelScope(FileAccess(writable=[tmp_path]), DEFAULT_SETTINGS)
+    for line in (b"one", b"two"):
+        print_string(texts.array(line), output_stream=f"file://{log}", end=b"\n", scope=scope)
+    assert log.read_text() == "one\ntwo\n"
