@@ -11,6 +11,9 @@ from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport STRING, Text, share
 from tensorlet._ext.threads cimport parallel_for
 
+cdef extern from "shuffles.h" nogil:
+    void transpose_block(char* target, int64_t stride, const char* source, int64_t source_stride)
+
 cdef enum:
     CACHE_LINE = 64
     TRANSPOSED_TILE = 32  # elements along each side
@@ -60,9 +63,28 @@ cdef inline void copy_items(
         source += rows.source_stride
 
 
+cdef void transpose_words(char* target, const char* source, Axis rows, Axis columns) noexcept nogil:
+    """For four-byte items that are adjacent along the source's rows and the target's columns."""
+    cdef int64_t height = rows.size & ~3, width = columns.size & ~3, row, column
+    for row in range(0, height, 4):
+        for column in range(0, width, 4):
+            transpose_block(
+                target + row * rows.target_stride + 4 * column, rows.target_stride,
+                source + column * columns.source_stride + 4 * row, columns.source_stride,
+            )
+    cdef Axis right = Axis(columns.size - width, 4, columns.source_stride)
+    copy_items(target + 4 * width, source + width * columns.source_stride, right, rows, 4)
+    rows.size -= height
+    columns.size = width
+    copy_items(target + height * rows.target_stride, source + 4 * height, rows, columns, 4)
+
+
 cdef void copy_tile(
     char* target, const char* source, Axis rows, Axis columns, int64_t item_bytes
 ) noexcept nogil:
+    if item_bytes == rows.source_stride == columns.target_stride == 4:
+        transpose_words(target, source, rows, columns)
+        return
     if columns.size < SHORT_LOOP and columns.size < rows.size:
         rows, columns = columns, rows
     # A constant size turns each memcpy into one move.

@@ -16,7 +16,7 @@ from tensorlet._ext.tensor cimport (
 )
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (
-    LANES, lane, load_up_to, maximum, minimum, store_up_to, vec,
+    LANES, choose, ivec, lane, load_part, load_up_to, maximum, minimum, splat, store_up_to, vec,
 )
 
 cdef extern from *:
@@ -26,7 +26,13 @@ cdef extern from *:
         for (int i = 0; i < LANES; i++) swapped[i] = v[i ^ size];
         return swapped;
     }
+    static inline ivec lanes_below(int count) {
+        ivec numbers;
+        for (int i = 0; i < LANES; i++) numbers[i] = i;
+        return numbers < count;
+    }
     """
+    ivec lanes_below(int count) nogil
     vec swap_groups(vec value, int size) nogil
 
 cpdef enum Reduction:
@@ -143,17 +149,27 @@ cdef inline float fold_across(Reduction reduction, vec totals) noexcept nogil:
     return lane(totals, 0)
 
 
+cdef inline float fold_floats(Reduction reduction, const float* run, int64_t length) noexcept nogil:
+    cdef int rest = length % LANES
+    # What changes no total: for an extreme, any of the elements.
+    cdef vec totals = splat(0 if reduction == SUM else 1 if reduction == PRODUCT else run[0])
+    if rest:
+        totals = choose(lanes_below(rest), load_part(run + length - rest, rest), totals)
+    if length >= LANES:
+        totals = combine_lanes(
+            reduction, totals, fold_lanes(reduction, run, length // LANES, LANES, LANES)
+        )
+    return fold_across(reduction, totals)
+
+
 cdef inline number fold_run(Reduction reduction, const number* run, int64_t length) noexcept nogil:
     cdef number total = run[0]
-    cdef vec totals
-    cdef int64_t done = 1, index
+    cdef int64_t index
     if number is float:
-        if length >= LANES:
-            totals = fold_lanes(reduction, run, length // LANES, LANES, LANES)
-            total = fold_across(reduction, totals)
-            done = length - length % LANES
-    for index in range(done, length):
-        total = combine(reduction, total, run[index])
+        total = fold_floats(reduction, run, length)
+    else:
+        for index in range(1, length):
+            total = combine(reduction, total, run[index])
     return total
 
 
