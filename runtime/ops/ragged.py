@@ -230,7 +230,7 @@ class RaggedVariant:
 
 @op(
     "RaggedTensorToVariant(rt_nested_splits: RAGGED_RANK*Tsplits, rt_dense_values: Tvalues; "
-    "batched_input: bool) -> encoded_ragged: variant",
+    "Tsplits: type = int64, batched_input: bool) -> encoded_ragged: variant",
     shape=lambda *_, batched_input: (None,) if batched_input else (),
 )
 def to_variant(nested_splits: list[Array], values: Array, *, batched_input: bool) -> Array:

@@ -35,7 +35,7 @@ class SavedTrace(NamedTuple):
         except (errors.NotFoundError, errors.DataLossError) as error:
             raise self._damage(str(error)) from None
         match inputs or self._flat_inputs(library.definitions[self.name]):
-            case (tuple(args) | list(args), dict(kwargs)):
+            case ([*args], dict(kwargs)):
                 signature = tuple(args), kwargs
                 return ConcreteFunction(
                     function, signature, outputs, self.captures, parameters, keywords

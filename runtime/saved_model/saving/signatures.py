@@ -25,15 +25,15 @@ def signatures_of(root: Any, given: Any) -> SignatureMap:
             "the attribute `signatures` is reserved: rename it, or pass it as tl.save's argument"
         )
     if given is None and not own:
-        return _default_signatures(children)
+        preferred = [children[_KERAS_DEFAULT]] if _KERAS_DEFAULT in children else []
+        return _default_signatures(preferred or [root, *children.values()])
     functions = own if given is None else given
     if not isinstance(functions, Mapping):
         functions = {DEFAULT_KEY: functions}
     return SignatureMap({key: _signature(key, function) for key, function in functions.items()})
 
 
-def _default_signatures(children: Mapping[str, Any]) -> SignatureMap:
-    candidates = [children[_KERAS_DEFAULT]] if _KERAS_DEFAULT in children else children.values()
+def _default_signatures(candidates: list[Any]) -> SignatureMap:
     signatures = []
     for function in dict.fromkeys(filter(_has_fixed_inputs, candidates)):
         concrete = _concrete(DEFAULT_KEY, function)
