@@ -21,7 +21,11 @@ if platform.machine() in ("x86_64", "AMD64"):
 
 COMPILE_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"]
 # Tiles are written once over their sizes, and only inlining turns those into constants.
-VECTOR_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-ffp-contract=fast"]
+VECTOR_FLAGS = [
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+    "--param=max-completely-peeled-insns=4000",
+    "-ffp-contract=fast",
+]
 DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,

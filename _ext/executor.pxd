@@ -25,8 +25,9 @@ cdef class Plan:
     cdef list argument_types, argument_names
     cdef int slot_count, widest_step
     cdef list fixed, constants
-    cdef Plan prelude
-    cdef list derived_dtypes, cells
+    cdef object derivation
+    cdef list cells
+    cdef Plan successor
     cdef uint64_t versions
     cdef Workspace spare
 

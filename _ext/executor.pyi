@@ -1,9 +1,9 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tensorlet._ext.cell import Cell
 from tensorlet._ext.steps import Block
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, Shape
 
 def observe(observer: Callable[[Any, int, int], None] | None) -> None: ...
 
@@ -12,6 +12,15 @@ class Limits:
     memory: int
     nanoseconds: int
     def __init__(self, threads: int, memory: int, nanoseconds: int) -> None: ...
+
+class Derivation:
+    def __init__(
+        self,
+        plan: Plan,
+        dtypes: Sequence[DType],
+        shapes: Mapping[Cell, Shape],
+        recompile: Callable[[list[Cell]], Plan],
+    ) -> None: ...
 
 class Plan:
     argument_count: int
@@ -24,9 +33,7 @@ class Plan:
         widest_step: int,
         constants: Sequence[tuple[Any, DType]],
         limits: Limits,
-        prelude: Plan | None = None,
-        derived_dtypes: Sequence[DType] = (),
-        cells: Sequence[Cell] = (),
+        derivation: Derivation | None,
     ) -> None: ...
     def __call__(self, *arguments: Any) -> list[Any]: ...
     def views(self, *arguments: Any) -> list[Any]: ...

@@ -66,16 +66,33 @@ cdef class Workspace:
 
 
 @cython.final
+cdef class Derivation:
+    """A plan for what depends only on constants and on variables of the given shapes."""
+
+    cdef Plan plan
+    cdef object dtypes, shapes, recompile
+
+    def __init__(self, Plan plan, dtypes, shapes, recompile):
+        self.plan, self.dtypes, self.shapes, self.recompile = plan, dtypes, shapes, recompile
+
+    cdef list reshaped(self):
+        return [cell for cell, shape in self.shapes.items() if cell.read().shape != shape]
+
+    cdef list derive(self):
+        return [Constant(*pair) for pair in zip(self.plan.call((), True), self.dtypes)]
+
+
+@cython.final
 cdef class Plan:
     """A function ready to run on arguments of any shape, from any number of threads.
 
-    Arguments take the first slots. The last ones hold `constants`, then the results of `prelude`:
-    a plan for whatever depends on `cells` alone, run again only after one of them is assigned.
+    Arguments take the first slots. The last ones hold `constants`, then the results of
+    `derivation`, which runs again only after one of its variables is assigned.
     """
 
     def __init__(
         self, Block block, arguments, int slot_count, int widest_step, constants, Limits limits,
-        Plan prelude=None, derived_dtypes=(), cells=(),
+        Derivation derivation,
     ):
         self.block = block
         self.limits = limits
@@ -86,10 +103,9 @@ cdef class Plan:
         self.slot_count = slot_count
         self.widest_step = widest_step
         self.fixed = [Constant(value, dtype) for value, dtype in constants]
-        self.constants = self.fixed if prelude is None else None
-        self.prelude = prelude
-        self.derived_dtypes = list(derived_dtypes)
-        self.cells = [<Cell?>cell for cell in cells]
+        self.constants = self.fixed if derivation is None else None
+        self.derivation = derivation
+        self.cells = [] if derivation is None else [<Cell?>cell for cell in derivation.shapes]
 
     def __call__(self, *arguments):
         return self.call(arguments, False)
@@ -121,10 +137,14 @@ cdef class Plan:
         cdef Py_ssize_t index
         for index in range(len(self.cells)):
             versions += (<Cell>cells[index]).version
-        if versions != self.versions or self.constants is None:
-            self.constants = self.spare = None
-            derived = zip(self.prelude.call((), True), self.derived_dtypes)
-            constants = self.fixed + [Constant(value, dtype) for value, dtype in derived]
+        if versions == self.versions and self.constants is not None:
+            return 0
+        cdef Derivation derivation = self.derivation
+        self.spare = None
+        if reshaped := derivation.reshaped():
+            self.successor = derivation.recompile(reshaped)
+        else:
+            constants = self.fixed + derivation.derive()
             self.constants, self.versions = constants, versions
         return 0
 
@@ -146,8 +166,10 @@ cdef class Plan:
         cdef Frame frame
         cdef Py_ssize_t index
         observer = observers.get(get_ident()) if observers else None
-        if self.prelude is not None:
+        if self.derivation is not None and self.successor is None:
             self.refresh()
+        if self.successor is not None:
+            return self.successor.run(arguments, results, as_views)
         cdef Workspace workspace = self.take_workspace()
         cdef Call* call = open_call()
         call.threads = self.limits.threads

@@ -145,8 +145,8 @@ cdef class Compute(Step):
             if len(results) != self.output_count:
                 raise InvalidArgumentError(f"gave {len(results)} results, not {self.output_count}")
             for index in range(self.output_count):
-                declared = type_of(self.output_dtypes[index])
-                adopt_result(call, &frame.slots[self.first_output + index], results[index], declared)
+                output = &frame.slots[self.first_output + index]
+                adopt_result(call, output, results[index], type_of(self.output_dtypes[index]))
         finally:
             leave_numpy(context)
         return 0

@@ -150,7 +150,8 @@ cdef void run_on_pool(
     if pool.workers < threads - 1:
         hire(threads - 1)
     pool.task, pool.context, pool.threads = task, context, threads
-    pool.chunk = max(count // (threads * CHUNKS_A_SHARE), <int64_t>(count * SHORTEST_CHUNK / cost), 1)
+    pool.chunk = max(count // (threads * CHUNKS_A_SHARE), 1)
+    pool.chunk = max(pool.chunk, <int64_t>(count * SHORTEST_CHUNK / cost))
     for worker in range(threads):
         pool.shares[worker].next = count * worker // threads
         pool.shares[worker].stop = count * (worker + 1) // threads

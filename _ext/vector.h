@@ -32,14 +32,20 @@ HELPER vec to_float(ivec v) { return __builtin_convertvector(v, vec); }
 HELPER ivec less(vec a, vec b) { return a < b; }
 HELPER ivec equal(vec a, vec b) { return a == b; }
 HELPER float lane(vec v, int index) { return v[index]; }
+HELPER ivec lane_numbers(void) { ivec v; for (int i = 0; i < LANES; i++) v[i] = i; return v; }
+HELPER ivec first_lanes(int n) { return lane_numbers() < n; }
+#if defined(__clang__)
+HELPER vec swap_lanes(vec v, int apart) { vec r; for (int i = 0; i < LANES; i++) r[i] = v[i ^ apart]; return r; }
+#else
+HELPER vec swap_lanes(vec v, int apart) { return __builtin_shuffle(v, lane_numbers() ^ apart); }
+#endif
 
 #if defined(__AVX512F__)
 HELPER vec load_part(const float *from, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
 HELPER void store_part(float *to, vec v, int n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
 HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
 #elif defined(__AVX2__)
-HELPER __m256i first_lanes(int n) { return (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < n); }
-HELPER vec load_part(const float *from, int n) { return _mm256_maskload_ps(from, first_lanes(n)); }
+HELPER vec load_part(const float *from, int n) { return _mm256_maskload_ps(from, (__m256i)first_lanes(n)); }
 HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++) if (i < n) to[i] = v[i]; }
 HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 #else

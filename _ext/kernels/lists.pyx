@@ -218,7 +218,8 @@ cdef class Stack(Kernel):
         self.dtype, self.length, self.has_indices = dtype, length, has_indices
 
     cdef inline const Tensor* item(self, Tensor** inputs, int64_t row) noexcept nogil:
-        return item_at(inputs[0], integer_at(inputs[1], row) if self.has_indices else row, self.dtype)
+        cdef int64_t index = integer_at(inputs[1], row) if self.has_indices else row
+        return item_at(inputs[0], index, self.dtype)
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef int64_t count = (<TensorList*>inputs[0].data).length

@@ -17,6 +17,8 @@ cdef extern from "vector.h" nogil:
     vec splat(float value)
     ivec isplat(int32_t value)
     float lane(vec value, int index)
+    ivec first_lanes(int count)  # a mask
+    vec swap_lanes(vec value, int apart)  # lane i goes to lane i ^ apart
     ivec bits(vec value)
     vec from_bits(ivec value)
     vec to_float(ivec value)
@@ -57,11 +59,17 @@ cdef inline vec clamp(vec value, vec low, vec high) noexcept nogil:
 
 
 cdef inline float lane_sum(vec value) noexcept nogil:
-    cdef float lanes[LANES]
-    cdef int width = LANES // 2, index
-    store(lanes, value)
-    while width:
-        for index in range(width):
-            lanes[index] += lanes[index + width]
-        width //= 2
-    return lanes[0]
+    cdef int level
+    for level in range(4):
+        if 8 >> level < LANES:
+            value += swap_lanes(value, 8 >> level)
+    return lane(value, 0)
+
+
+cdef inline vec lane_max(vec value) noexcept nogil:
+    """The largest lane, in every lane. NaN may be passed over."""
+    cdef int level
+    for level in range(4):
+        if 8 >> level < LANES:
+            value = larger(value, swap_lanes(value, 8 >> level))
+    return value

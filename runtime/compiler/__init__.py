@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+from tensorlet._ext.cell import Cell
 from tensorlet._ext.executor import Limits, Plan
+from tensorlet.compiler import rules
+from tensorlet.compiler.chaining import fuse_chains
 from tensorlet.compiler.inlining import inline
-from tensorlet.compiler.lowering import lower
+from tensorlet.compiler.lowering import Prelude, lower
+from tensorlet.compiler.nodes import free_values
 from tensorlet.compiler.pruning import prune
+from tensorlet.compiler.rewriting import Rewriter
 from tensorlet.compiler.support import is_supported, refuse_unsupported
 from tensorlet.graph.form import Callee, Graph, Node
 from tensorlet.graph.function import Function
@@ -22,10 +27,27 @@ def unsupported_nodes(function: Function) -> list[Node]:
     return [node for node in reached(function).walk() if not is_supported(node)]
 
 
-def compile_plan(function: Function, captures: Sequence[object], limits: Limits) -> Plan:
+def compile_plan(
+    function: Function, captures: Sequence[object], limits: Limits, unsteady: Sequence[Cell] = ()
+) -> Plan:
     graph = reached(function, captures)
     refuse_unsupported(graph)
-    return lower(graph, limits)
+    rewriter = Rewriter(rules.ALL, graph, unsteady)
+    rewriter.rewrite(graph)
+    fixed = set(rewriter.prelude)
+    graph.nodes[:0] = rewriter.prelude
+    prune(graph)
+    prelude = Graph(nodes=[node for node in graph.nodes if node in fixed])
+    del graph.nodes[: len(prelude.nodes)]
+    fuse_chains(graph, fixed, rewriter.early)
+    if not prelude.nodes:
+        return lower(graph, limits, None, rewriter.early)
+    prelude.results = free_values(graph)
+
+    def recompile(reshaped: list[Cell]) -> Plan:
+        return compile_plan(function, captures, limits, [*unsteady, *reshaped])
+
+    return lower(graph, limits, Prelude(prelude, rewriter.cells, recompile), rewriter.early)
 
 
 def compile_node(node: Node, limits: Limits) -> Plan:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensorlet.compiler.builder import Builder
-from tensorlet.compiler.nodes import BRANCH, LOOP, effect_of, known
+from tensorlet.compiler.nodes import BRANCH, LOOP, effect_of, known, rename
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorlet.graph.dataflow import structure_control_flow
@@ -142,12 +142,14 @@ class _Inliner(Builder):
             blocks.append(Graph(variables, nodes, updates))
         loop = Node(LOOP[effect_of(blocks)], inputs, {}, node.dtypes, node.name, node.origin)
         loop.blocks = blocks
-        return [
-            initial if update == variable else output
-            for initial, variable, update, output in zip(
-                inputs, variables, updates, self.append(loop), strict=True
-            )
-        ]
+        unchanged = zip(variables, updates, inputs, strict=True)
+        invariants = {
+            variable: initial for variable, update, initial in unchanged if update == variable
+        }
+        for block in blocks:
+            rename(block, invariants)
+        outputs = zip(variables, self.append(loop), strict=True)
+        return [invariants.get(variable, output) for variable, output in outputs]
 
     def _branch(
         self, node: Node, selector: Value, callees: list[Callee], inputs: list[Value]

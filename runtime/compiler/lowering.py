@@ -1,13 +1,13 @@
 """Lays a graph out as steps over slots."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorlet._ext.cell import Cell
-from tensorlet._ext.executor import Limits, Plan
+from tensorlet._ext.executor import Derivation, Limits, Plan
 from tensorlet._ext.steps import Block, Branch, Compute, Loop, Step
 from tensorlet.compiler.elementwise import single_op_kernel
 from tensorlet.compiler.nodes import is_loop, operands
@@ -21,7 +21,9 @@ class Prelude(NamedTuple):
     """Work that is done ahead of calls, and again whenever one of `cells` changes."""
 
     graph: Graph
-    cells: Sequence[Cell]
+    cells: Mapping[Cell, dtypes.Shape]
+    recompile: Callable[[list[Cell]], Plan]
+    """Makes a plan that does without the given cells, for when they have changed shape."""
 
 
 def lower(
@@ -38,9 +40,13 @@ def lower(
         layout.widest_step,
         layout.constants,
         limits,
-        lower(prelude.graph, limits, early=early) if prelude else None,
-        [value.dtype for value in derived],
-        prelude.cells if prelude else (),
+        prelude
+        and Derivation(
+            lower(prelude.graph, limits, early=early),
+            [value.dtype for value in derived],
+            prelude.cells,
+            prelude.recompile,
+        ),
     )
 
 

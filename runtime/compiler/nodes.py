@@ -1,7 +1,7 @@
 """The nodes that exist only in the compiler, and questions that its passes share."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorlet.core.dtypes import Array, DType
@@ -59,6 +59,13 @@ def graphs(graph: Graph) -> Iterator[Graph]:
     for node in graph.nodes:
         for block in node.blocks:
             yield from graphs(block)
+
+
+def rename(graph: Graph, replacements: Mapping[Value, Value]) -> None:
+    for block in graphs(graph) if replacements else ():
+        block.results = [replacements.get(value, value) for value in block.results]
+        for node in block.nodes:
+            node.inputs = [replacements.get(value, value) for value in node.inputs]
 
 
 def count_uses(graph: Graph) -> Counter[Value]:

@@ -1,9 +1,11 @@
 """Activations, bias, softmax and losses, with their gradients."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from tensorlet._ext.vector import rows
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -13,6 +15,8 @@ from tensorlet.ops.windows import is_channels_first
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_SATURATION = 1.7580993408473768
+
+_row_op = partial(op, shape=shapes.same, types=dtypes.FLOATS, widen=True)
 
 
 def _activation(
@@ -105,13 +109,13 @@ def _below_maximum(logits: Array) -> Array:
     return shifted
 
 
-@_activation("Softmax(logits: T) -> softmax: T")
+@_row_op("Softmax(logits: T) -> softmax: T", native=lambda: rows.Softmax(False))
 def softmax(logits: Array) -> Array:
     powers = np.exp(_below_maximum(logits))
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
-@_activation("LogSoftmax(logits: T) -> logsoftmax: T")
+@_row_op("LogSoftmax(logits: T) -> logsoftmax: T", native=lambda: rows.Softmax(True))
 def log_softmax(logits: Array) -> Array:
     shifted = _below_maximum(logits)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))

@@ -49,7 +49,7 @@ class Argument(NamedTuple):
     def is_list(self) -> bool:
         return bool(self.count_attr or self.type_list_attr)
 
-    def count(self, attrs: Mapping[str, Any]) -> int:  # type: ignore[override]
+    def count(self, attrs: Mapping[str, Any]) -> int:
         if self.type_list_attr:
             return len(attrs[self.type_list_attr])
         return attrs[self.count_attr] if self.count_attr else 1
@@ -60,7 +60,7 @@ class Argument(NamedTuple):
         count = self.count(attrs)
         if not 0 <= count <= MAX_LIST_LENGTH:
             raise InvalidArgumentError(f"attribute {self.count_attr} is out of range: {count}")
-        return (attrs[self.type_attr] if self.type_attr else self.dtype,) * count
+        return (attrs[self.type_attr] if self.dtype is None else self.dtype,) * count
 
 
 MAX_LIST_LENGTH = 1 << 20
@@ -169,6 +169,6 @@ def _parse_default(kind: str, text: str) -> Any:
     if kind == "type":
         return dtypes.from_name(text)
     if kind == "float":
-        return float(text)
+        return dtypes.FLOAT32.type(text).item()
     value = ast.literal_eval("b" + text if kind == "bytes" else text)
     return tuple(value) if isinstance(value, list) else value

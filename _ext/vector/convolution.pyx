@@ -1,0 +1,241 @@
+"""Float32 convolution and its transpose, as matrix products that read the images in place."""
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from tensorlet._ext.kernel cimport DECLINED, DONE
+from tensorlet._ext.memory cimport allocate, checked_size, scratch
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, integer_at, is_index
+from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.depthwise cimport convolve_depthwise
+from tensorlet._ext.vector.epilogue cimport Finishing
+from tensorlet._ext.vector.gemm cimport (
+    Product, Run, add_loop, multiply, no_rows, packed_layout, packed_size,
+)
+from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, reach, read_window
+
+cdef struct Canvas:  # images with zeros around them
+    float* data
+    const float* source
+    int64_t before[3]
+    int64_t inner[3]
+    int64_t shape[5]
+    int64_t strides[4]  # of the batch and the spatial axes
+
+
+cdef void paint_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Canvas* canvas = <const Canvas*>context
+    cdef int64_t channels = canvas.shape[4], length = canvas.inner[2] * channels
+    cdef int64_t margin = canvas.before[2] * channels, pitch = canvas.strides[2]
+    cdef int64_t index, image, plane, row
+    cdef float* target
+    for index in range(start, stop):
+        target = canvas.data + index * pitch
+        row = index % canvas.shape[2] - canvas.before[1]
+        plane = index // canvas.shape[2] % canvas.shape[1] - canvas.before[0]
+        image = index // canvas.shape[2] // canvas.shape[1]
+        if not (0 <= row < canvas.inner[1] and 0 <= plane < canvas.inner[0]):
+            memset(target, 0, pitch * sizeof(float))
+            continue
+        row += (image * canvas.inner[0] + plane) * canvas.inner[1]
+        memset(target, 0, margin * sizeof(float))
+        memcpy(target + margin, canvas.source + row * length, length * sizeof(float))
+        memset(target + margin + length, 0, (pitch - margin - length) * sizeof(float))
+
+
+cdef int frame(Call* call, Canvas* canvas, const Tensor* images, const Axis* axes) except -1 nogil:
+    """Pads the images as `axes` say, copying them only if there is padding."""
+    cdef int index
+    canvas.shape[0], canvas.shape[4] = images.shape[0], images.shape[images.rank - 1]
+    for index in range(3):
+        canvas.before[index], canvas.inner[index] = axes[index].before, axes[index].size
+        canvas.shape[index + 1] = axes[index].before + axes[index].size + axes[index].after
+    cdef int64_t size = checked_size(5, canvas.shape)
+    canvas.strides[3] = canvas.shape[4]
+    for index in range(2, -1, -1):
+        canvas.strides[index] = canvas.strides[index + 1] * canvas.shape[index + 1]
+    canvas.source = canvas.data = <float*>images.data
+    if size > images.size:
+        canvas.data = <float*>scratch(call, size, sizeof(float))
+        parallel_for(call, paint_rows, canvas, size // canvas.strides[2], canvas.strides[2] / 8.0)
+    return 0
+
+
+cdef inline void add_run(Product* product, int64_t offset, int64_t depth, int64_t length) noexcept nogil:
+    cdef Run* last = <Run*>product.runs + product.run_count - 1
+    if product.run_count and offset - last.offset == last.length == depth - last.depth:
+        last.length += length
+    else:
+        last[1] = Run(offset, depth, length)
+        product.run_count += 1
+
+
+@cython.final
+cdef class Convolution(Finishing):
+    """Takes images, filters, and the filters packed. Fewer filter channels mean groups."""
+
+    cdef Window window
+
+    def __init__(self, window):
+        self.window = read_window(window)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* images = inputs[0]
+        cdef const Tensor* filters = inputs[1]
+        cdef Window window = self.window
+        cdef int rank = window.rank
+        cdef int64_t shape[5]
+        cdef Product product
+        if images.rank != rank or filters.rank != rank or not images.size or not filters.size:
+            return DECLINED
+        cdef int64_t depth = filters.shape[rank - 2], columns = filters.shape[rank - 1]
+        cdef int64_t groups = images.shape[rank - 1] // depth
+        if groups * depth != images.shape[rank - 1] or columns % groups:
+            return DECLINED
+        if not place(&window, &images.shape[1], filters.shape):
+            return DECLINED
+        output_shape(&window, images.shape[0], columns, shape)
+        allocate(call, outputs, FLOAT32, rank, shape)
+        product.right = packed_layout(inputs[2].data, filters.size // columns, columns)
+        if inputs[2].size != packed_size(&product.right):
+            return DECLINED
+        if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
+            return DECLINED
+        if depth == 1 and groups > 1 and rank == 4:
+            return convolve_depthwise(call, &window, images, filters, outputs, &product.epilogue)
+        product.output = <float*>outputs.data
+        return convolve(call, &product, window.axes, images, groups)
+
+
+cdef int convolve(
+    Call* call, Product* product, const Axis* axes, const Tensor* images, int64_t groups
+) except -1 nogil:
+    cdef Canvas canvas
+    frame(call, &canvas, images, axes)
+    cdef int64_t channels = canvas.shape[4] // groups, columns = product.right.columns
+    cdef int64_t plane, row, column, group, offset, depth = 0
+    cdef int64_t stride = axes[0].steps * axes[1].steps * axes[2].steps * columns
+    cdef int index
+    no_rows(&product.rows)
+    add_loop(&product.rows, canvas.shape[0], canvas.strides[0], stride)
+    for index in range(3):
+        stride //= axes[index].steps
+        offset = axes[index].stride * canvas.strides[index + 1]
+        add_loop(&product.rows, axes[index].steps, offset, stride)
+    product.runs = <Run*>scratch(call, product.right.depth // channels, sizeof(Run))
+    product.run_count, product.left_step = 0, 1
+    for plane in range(axes[0].taps):
+        for row in range(axes[1].taps):
+            offset = plane * axes[0].dilation * canvas.strides[1]
+            offset += row * axes[1].dilation * canvas.strides[2]
+            for column in range(axes[2].taps):
+                add_run(product, offset + column * axes[2].dilation * canvas.shape[4], depth, channels)
+                depth += channels
+    for group in range(groups):
+        product.left = canvas.data + group * channels
+        product.first_column = group * (columns // groups)
+        product.stop_column = product.first_column + columns // groups
+        multiply(call, product)
+    return DONE
+
+
+@cython.final
+cdef class TransposedConvolution(Finishing):
+    """Takes images, filters, the filters packed transposed, and the shape of the result.
+
+    Output positions that are equal modulo the stride meet the same taps, so each such phase is an
+    ordinary convolution and no zeros are multiplied.
+    """
+
+    cdef Window window
+
+    def __init__(self, window):
+        self.window = read_window(window)
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* images = inputs[0]
+        cdef const Tensor* filters = inputs[1]
+        cdef Window window = self.window
+        cdef int index, rank = window.rank
+        cdef int64_t shape[5]
+        cdef int64_t expected[5]
+        cdef Product product
+        if images.rank != rank or filters.rank != rank or not images.size or not filters.size:
+            return DECLINED
+        if not is_index(inputs[3]) or inputs[3].rank != 1 or inputs[3].size != rank:
+            return DECLINED
+        for index in range(rank):
+            shape[index] = integer_at(inputs[3], index)
+        checked_size(rank, shape)
+        cdef int64_t columns = shape[rank - 1]
+        if columns != filters.shape[rank - 2] or not place(&window, &shape[1], filters.shape):
+            return DECLINED
+        output_shape(&window, shape[0], filters.shape[rank - 1], expected)
+        for index in range(rank):
+            if images.shape[index] != expected[index]:
+                return DECLINED
+        allocate(call, outputs, FLOAT32, rank, shape)
+        product.right = packed_layout(inputs[2].data, filters.size // columns, columns)
+        if inputs[2].size != packed_size(&product.right):
+            return DECLINED
+        if not self.read_epilogue(call, inputs + 4, outputs, columns, &product.epilogue):
+            return DECLINED
+        product.output = <float*>outputs.data
+        return convolve_phases(call, &product, window.axes, images)
+
+
+cdef int convolve_phases(
+    Call* call, Product* product, const Axis* axes, const Tensor* images
+) except -1 nogil:
+    cdef Canvas canvas
+    cdef Axis margins[3]
+    cdef int64_t phase[3]
+    cdef int64_t plane, row, column
+    cdef int index
+    for index in range(3):
+        margins[index].size = axes[index].steps
+        margins[index].before = max(reach(&axes[index]) - 1 - axes[index].before, 0) // axes[index].stride
+        margins[index].after = max(
+            (axes[index].before + axes[index].size - 1) // axes[index].stride + 1 - axes[index].steps, 0
+        )
+    frame(call, &canvas, images, margins)
+    product.left, product.left_step = canvas.data, 1
+    product.first_column, product.stop_column = 0, product.right.columns
+    product.runs = <Run*>scratch(call, product.right.depth // canvas.shape[4], sizeof(Run))
+    for plane in range(min(axes[0].stride, axes[0].size)):
+        for row in range(min(axes[1].stride, axes[1].size)):
+            for column in range(min(axes[2].stride, axes[2].size)):
+                phase[0], phase[1], phase[2] = plane, row, column
+                convolve_phase(call, product[0], axes, &canvas, phase)
+    return DONE
+
+
+cdef void convolve_phase(
+    Call* call, Product product, const Axis* axes, const Canvas* canvas, const int64_t* phase
+) noexcept nogil:
+    cdef int64_t stride = axes[0].size * axes[1].size * axes[2].size * product.right.columns
+    cdef int64_t tap, rest, position, count, offset = 0
+    cdef int index
+    no_rows(&product.rows)
+    add_loop(&product.rows, canvas.shape[0], canvas.strides[0], stride)
+    for index in range(3):
+        stride //= axes[index].size
+        count = (axes[index].size - phase[index] - 1) // axes[index].stride + 1
+        add_loop(&product.rows, count, canvas.strides[index + 1], stride * axes[index].stride)
+        offset += phase[index] * stride
+    product.output += offset
+    if product.epilogue.residual != NULL:
+        product.epilogue.residual += offset
+    product.run_count = 0
+    for tap in range(product.right.depth // canvas.shape[4]):
+        rest, offset = tap, 0
+        for index in range(2, -1, -1):
+            position = phase[index] + axes[index].before - rest % axes[index].taps * axes[index].dilation
+            if position % axes[index].stride:
+                break
+            offset += (position // axes[index].stride + canvas.before[index]) * canvas.strides[index + 1]
+            rest //= axes[index].taps
+        else:
+            add_run(&product, offset, tap * canvas.shape[4], canvas.shape[4])
+    multiply(call, &product)

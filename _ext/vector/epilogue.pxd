@@ -1,0 +1,42 @@
+# What a product or convolution does to its sums before it stores them.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+from tensorlet._ext.kernel cimport Kernel
+from tensorlet._ext.tensor cimport Call, Tensor
+from tensorlet._ext.vector.lanes cimport clamp, load_up_to, splat, vec
+
+cdef struct Epilogue:  # clamp(sums * scale + shift + residual); NULL leaves a term out
+    const float* scale  # one for each channel
+    const float* shift
+    const float* residual  # laid out as the output is
+    float low
+    float high
+
+
+cdef class Finishing(Kernel):
+    cdef bint has_scale, has_shift, has_residual
+    cdef float low, high
+    # Reads the optional inputs, for an output whose last `channels` elements are one row.
+    # False if their shapes would make them mean something else.
+    cdef bint read_epilogue(
+        self, Call* call, Tensor** terms, const Tensor* output, int64_t channels, Epilogue* epilogue
+    ) except -1 nogil
+
+
+cdef inline bint clamps(const Epilogue* epilogue) noexcept nogil:
+    return epilogue.low > -INFINITY or epilogue.high < INFINITY
+
+
+cdef inline vec finish(
+    const Epilogue* epilogue, vec sums, int64_t row, int64_t channel, int64_t count
+) noexcept nogil:
+    """`row` is the offset in the output of the row's first channel."""
+    if epilogue.scale != NULL:
+        sums *= load_up_to(epilogue.scale + channel, count)
+    if epilogue.shift != NULL:
+        sums += load_up_to(epilogue.shift + channel, count)
+    if epilogue.residual != NULL:
+        sums += load_up_to(epilogue.residual + row + channel, count)
+    return clamp(sums, splat(epilogue.low), splat(epilogue.high))

@@ -1,0 +1,106 @@
+# The one matrix multiply behind products and convolutions.
+#
+# The right operand is packed into panels a few vectors wide. The left one is read in place: a row
+# is an offset, and its elements are runs at fixed distances from there, which is also what a
+# convolution's window is.
+
+from libc.stdint cimport int64_t
+
+from tensorlet._ext.tensor cimport MAX_RANK, Call
+from tensorlet._ext.vector.epilogue cimport Epilogue
+from tensorlet._ext.vector.lanes cimport LANES, REGISTERS
+
+cdef struct Run:
+    int64_t offset  # from the start of a left row
+    int64_t depth  # the row of the right operand that its first element meets
+    int64_t length
+
+cdef struct Rows:  # the left operand's rows, as nested loops
+    int rank
+    int64_t count
+    int64_t sizes[MAX_RANK]
+    int64_t left_strides[MAX_RANK]
+    int64_t output_strides[MAX_RANK]
+
+cdef struct Packed:
+    float* data
+    int64_t depth
+    int64_t columns
+    int64_t width  # of a panel
+
+cdef struct Product:
+    const float* left
+    int64_t left_step  # between the elements of a run
+    Rows rows
+    const Run* runs
+    int64_t run_count
+    Packed right
+    int64_t first_column  # only these columns are computed
+    int64_t stop_column
+    float* output
+    Epilogue epilogue
+
+# Copies `length` rows of a strided matrix to row `depth` on, for panels [first, stop).
+cdef void pack(
+    const Packed* target, int64_t first, int64_t stop, int64_t depth, int64_t length,
+    const float* source, int64_t depth_stride, int64_t column_stride,
+) noexcept nogil
+# Uses the call's threads, or only the current one if `call` is NULL.
+cdef void multiply(Call* call, const Product* product) noexcept nogil
+
+
+cdef inline Packed packed_layout(void* data, int64_t depth, int64_t columns) noexcept nogil:
+    """Panels of equal width, as wide as the registers allow."""
+    cdef int64_t vectors = max(1, (columns + LANES - 1) // LANES), most = REGISTERS // 8
+    cdef int64_t panels = (vectors + most - 1) // most
+    return Packed(<float*>data, depth, columns, (vectors + panels - 1) // panels * LANES)
+
+
+cdef inline int64_t panel_count(const Packed* packed) noexcept nogil:
+    return (packed.columns + packed.width - 1) // packed.width
+
+
+cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
+    """With a spare vector, for loads that start in the middle of the last one."""
+    return panel_count(packed) * packed.depth * packed.width + LANES
+
+
+cdef inline void no_rows(Rows* rows) noexcept nogil:
+    rows.rank, rows.count = 0, 1
+
+
+cdef inline void add_loop(
+    Rows* rows, int64_t size, int64_t left_stride, int64_t output_stride
+) noexcept nogil:
+    """Nests a loop inside the others, merged with the last if it continues that one."""
+    cdef int last = rows.rank - 1
+    rows.count *= size
+    if size == 1:
+        return
+    if (
+        last < 0
+        or rows.left_strides[last] != size * left_stride
+        or rows.output_strides[last] != size * output_stride
+    ):
+        last, rows.rank = rows.rank, rows.rank + 1
+        rows.sizes[last] = 1
+    rows.sizes[last] *= size
+    rows.left_strides[last], rows.output_strides[last] = left_stride, output_stride
+
+
+cdef inline void locate(
+    const Rows* rows, int64_t row, int64_t* left, int64_t* output
+) noexcept nogil:
+    cdef int64_t position
+    cdef int axis
+    left[0] = output[0] = 0
+    for axis in range(rows.rank - 1, -1, -1):
+        position = row % rows.sizes[axis] if axis else row
+        row = row // rows.sizes[axis] if axis else 0
+        left[0] += position * rows.left_strides[axis]
+        output[0] += position * rows.output_strides[axis]
+
+
+cdef inline double multiply_time(double rows, double depth, double columns) noexcept nogil:
+    """Nanoseconds, roughly. A few rows cannot hide the time to fetch the right operand."""
+    return (rows + 1) * (depth + 8) * max(columns, <double>LANES) / (6 * LANES)

@@ -1,0 +1,3 @@
+from tensorlet._ext.kernels.elementwise import Loop
+
+LOOPS: dict[str, Loop]

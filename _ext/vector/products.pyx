@@ -1,0 +1,114 @@
+"""Float32 products with weights that are packed beforehand."""
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent
+from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.epilogue cimport Finishing
+from tensorlet._ext.vector.gemm cimport (
+    Packed, Product, Run, add_loop, multiply, no_rows, pack, packed_layout, packed_size, panel_count,
+)
+from tensorlet._ext.vector.lanes cimport LANES
+
+cdef struct Packing:
+    Packed target
+    const float* source
+    int64_t length  # the rows of one matrix; the matrices are packed one below the other
+    bint transposed
+
+
+cdef void pack_panels(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
+    cdef const Packing* job = <const Packing*>context
+    cdef int64_t matrix, columns = job.target.columns
+    for matrix in range(job.target.depth // job.length):
+        pack(
+            &job.target, first, stop, matrix * job.length, job.length,
+            job.source + matrix * job.length * columns,
+            1 if job.transposed else columns, job.length if job.transposed else 1,
+        )
+
+
+@cython.final
+cdef class Pack(Kernel):
+    """Packs weights whose last `column_axes` are the columns and whose other axes are the depth.
+
+    If `transposed`, the last two axes swap roles. Weights of too low a rank give an empty result,
+    for the product to decline.
+    """
+
+    cdef int column_axes
+    cdef bint transposed
+
+    def __init__(self, column_axes, transposed):
+        self.column_axes, self.transposed = column_axes, transposed
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* weights = inputs[0]
+        cdef int split = weights.rank - self.column_axes
+        cdef int64_t size = 0, columns
+        cdef Packing job
+        if split < 1 or not weights.size:
+            return allocate(call, outputs, FLOAT32, 1, &size)
+        columns = weights.shape[split - 1] if self.transposed else extent(weights, split, weights.rank)
+        job.target = packed_layout(NULL, weights.size // columns, columns)
+        size = packed_size(&job.target)
+        allocate(call, outputs, FLOAT32, 1, &size)
+        job.target.data, job.source = <float*>outputs.data, <const float*>weights.data
+        job.transposed = self.transposed
+        job.length = weights.shape[split] if self.transposed else job.target.depth
+        memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
+        parallel_for(
+            call, pack_panels, &job, panel_count(&job.target), job.target.depth * job.target.width / 4.0
+        )
+        return DONE
+
+
+@cython.final
+cdef class Dense(Finishing):
+    """Contracts the last `depth_axes` of the input with weights, given as they are and packed."""
+
+    cdef int depth_axes, column_axes, lowest_rank, highest_rank
+    cdef bint transposed
+
+    def __init__(self, depth_axes, column_axes, transposed, lowest_rank, highest_rank):
+        self.depth_axes, self.column_axes, self.transposed = depth_axes, column_axes, transposed
+        self.lowest_rank, self.highest_rank = max(lowest_rank, depth_axes), highest_rank
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* left = inputs[0]
+        cdef const Tensor* weights = inputs[1]
+        cdef const int64_t* depth_sizes = &weights.shape[1 if self.transposed else 0]
+        cdef const int64_t* column_sizes = &weights.shape[0 if self.transposed else self.depth_axes]
+        cdef int axis, row_axes = left.rank - self.depth_axes, rank = row_axes + self.column_axes
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t depth = 1, columns = 1
+        cdef Product product
+        if not self.lowest_rank <= left.rank <= self.highest_rank or rank > MAX_RANK:
+            return DECLINED
+        if weights.rank != self.depth_axes + self.column_axes or not weights.size:
+            return DECLINED
+        for axis in range(self.depth_axes):
+            if left.shape[row_axes + axis] != depth_sizes[axis]:
+                return DECLINED
+            depth *= depth_sizes[axis]
+        for axis in range(rank):
+            shape[axis] = left.shape[axis] if axis < row_axes else column_sizes[axis - row_axes]
+            columns *= 1 if axis < row_axes else shape[axis]
+        product.right = packed_layout(inputs[2].data, depth, columns)
+        allocate(call, outputs, FLOAT32, rank, shape)
+        if inputs[2].size != packed_size(&product.right):
+            return DECLINED
+        if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
+            return DECLINED
+        cdef Run run = Run(0, 0, depth)
+        product.left, product.left_step = <const float*>left.data, 1
+        product.runs, product.run_count = &run, 1
+        product.first_column, product.stop_column, product.output = 0, columns, <float*>outputs.data
+        no_rows(&product.rows)
+        add_loop(&product.rows, extent(left, 0, row_axes), depth, columns)
+        multiply(call, &product)
+        return DONE

@@ -1,0 +1,143 @@
+"""Float32 kernels that normalise along the last axis, each row while it is in the cache."""
+
+cimport cython
+from libc.math cimport INFINITY, logf, sqrtf
+from libc.stdint cimport int64_t
+
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport allocate, may_overwrite
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, share
+from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, finish
+from tensorlet._ext.vector.functions cimport exp
+from tensorlet._ext.vector.lanes cimport (
+    LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat, store,
+    store_part, store_up_to, vec,
+)
+
+cdef struct Job:
+    const float* source
+    float* target
+    int64_t length
+    bint as_logarithm
+    float epsilon
+    Epilogue epilogue
+
+
+cdef inline vec load_tail(const float* row, int64_t length, float filler) noexcept nogil:
+    """What is left of a row after its whole vectors."""
+    cdef int count = length % LANES
+    return choose(first_lanes(count), load_part(row + length - count, count), splat(filler))
+
+
+cdef inline void softmax(const float* source, float* target, int64_t length, bint as_logarithm) noexcept nogil:
+    cdef int64_t index, whole = length // LANES
+    cdef vec tail = load_tail(source, length, -INFINITY)
+    cdef vec peak = tail, total = splat(0), powers
+    for index in range(whole):
+        peak = larger(peak, load(source + index * LANES))
+    peak = lane_max(peak)
+    if length % LANES:
+        total = exp(tail - peak)
+        tail = tail if as_logarithm else total
+    for index in range(whole):
+        powers = exp(load(source + index * LANES) - peak)
+        total += powers
+        if not as_logarithm:
+            store(target + index * LANES, powers)
+    if as_logarithm:
+        total = splat(logf(lane_sum(total)))
+        for index in range(whole):
+            store(target + index * LANES, load(source + index * LANES) - peak - total)
+        tail = tail - peak - total
+    else:
+        total = splat(1 / lane_sum(total))
+        for index in range(whole):
+            store(target + index * LANES, load(target + index * LANES) * total)
+        tail *= total
+    if length % LANES:
+        store_part(target + whole * LANES, tail, length % LANES)
+
+
+cdef void softmax_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef Job job = (<const Job*>context)[0]
+    cdef int64_t row, length = job.length
+    for row in range(start, stop):
+        if job.as_logarithm:
+            softmax(job.source + row * length, job.target + row * length, length, True)
+        else:
+            softmax(job.source + row * length, job.target + row * length, length, False)
+
+
+cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef Job job = (<const Job*>context)[0]
+    cdef int64_t row, index, column, length = job.length, whole = length // LANES
+    cdef const float* source
+    cdef vec total, centered, factor
+    cdef float mean
+    for row in range(start, stop):
+        source = job.source + row * length
+        total = load_tail(source, length, 0)
+        for index in range(whole):
+            total += load(source + index * LANES)
+        mean = lane_sum(total) / length
+        centered = load_tail(source, length, mean) - splat(mean)
+        total = centered * centered
+        for index in range(whole):
+            centered = load(source + index * LANES) - splat(mean)
+            total += centered * centered
+        factor = splat(1 / sqrtf(lane_sum(total) / length + job.epsilon))
+        for index in range((length + LANES - 1) // LANES):
+            column = index * LANES
+            centered = (load_up_to(source + column, length - column) - splat(mean)) * factor
+            centered = finish(&job.epilogue, centered, row * length, column, length - column)
+            store_up_to(job.target + row * length + column, centered, length - column)
+
+
+cdef int prepare(Call* call, Job* job, Tensor** inputs, Tensor* output) except -1 nogil:
+    if may_overwrite(call, inputs, 0):
+        share(output, inputs[0])
+    else:
+        allocate(call, output, FLOAT32, inputs[0].rank, inputs[0].shape)
+    job.source, job.target = <const float*>inputs[0].data, <float*>output.data
+    job.length = output.shape[output.rank - 1]
+    return 0
+
+
+@cython.final
+cdef class Softmax(Kernel):
+    cdef bint as_logarithm
+
+    def __init__(self, as_logarithm):
+        self.as_logarithm = as_logarithm
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Job job
+        if inputs[0].dtype != FLOAT32 or not inputs[0].rank or not inputs[0].size:
+            return DECLINED
+        prepare(call, &job, inputs, outputs)
+        job.as_logarithm = self.as_logarithm
+        parallel_for(call, softmax_rows, &job, outputs.size // job.length, 12 + job.length / 4.0)
+        return DONE
+
+
+@cython.final
+cdef class Standardize(Finishing):
+    """Layer normalisation, provided that `axis` turns out to be the last."""
+
+    cdef int axis
+    cdef float epsilon
+
+    def __init__(self, axis, epsilon):
+        self.axis, self.epsilon = axis, epsilon
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Job job
+        if not inputs[0].rank or self.axis not in (-1, inputs[0].rank - 1) or not inputs[0].size:
+            return DECLINED
+        prepare(call, &job, inputs, outputs)
+        if not self.read_epilogue(call, inputs + 1, outputs, job.length, &job.epilogue):
+            return DECLINED
+        job.epsilon = self.epsilon
+        parallel_for(call, standardize_rows, &job, outputs.size // job.length, 15 + job.length / 6.0)
+        return DONE

@@ -1,0 +1,108 @@
+"""Fuses connected elementwise nodes into single steps.
+
+A chain stays open, and its nodes are held back, until something outside it needs one of them. That
+keeps the graph in a valid order without any search for cycles.
+"""
+
+from dataclasses import dataclass, field
+
+from tensorlet._ext.kernels.elementwise import MAX_INPUTS, MAX_INSTRUCTIONS
+from tensorlet.compiler.elementwise import Recipe, program, recipe
+from tensorlet.compiler.fusion import fused_node
+from tensorlet.compiler.nodes import CONSTANT, count_uses, extract, graphs, operands, rename
+from tensorlet.graph.form import Graph, Node, Value
+
+_REDUCTIONS = {"Mean", "Sum", "Max", "Min"}
+
+
+@dataclass(eq=False)
+class _Chain:
+    members: list[tuple[Node, Recipe]] = field(default_factory=list)
+    inputs: dict[Value, None] = field(default_factory=dict)
+    length: int = 0
+
+
+def fuse_chains(graph: Graph, fixed: set[Node], early: set[Node]) -> None:
+    fuser = _Fuser(graph, fixed, early)
+    for block in list(graphs(graph)):
+        fuser.fuse(block)
+    rename(graph, fuser.renamed)
+
+
+class _Fuser:
+    def __init__(self, graph: Graph, fixed: set[Node], early: set[Node]) -> None:
+        self.uses = count_uses(graph)
+        self.early = early
+        self.renamed: dict[Value, Value] = {}
+        self.chains: dict[Node, _Chain] = {}
+        self.nodes: list[Node] = []
+        self.reduced: set[Node] = set()
+        self.fixed = fixed
+
+    def fuse(self, graph: Graph) -> None:
+        self.nodes = []
+        for node in graph.nodes:
+            self._note_size(node)
+            feeding = {
+                self.chains[source]: source for source, _ in operands(node) if source in self.chains
+            }
+            if found := recipe(node):
+                self._extend(node, found, feeding)
+                continue
+            for chain in feeding:
+                self._close(chain)
+            self.nodes.append(node)
+        for chain in dict.fromkeys(self.chains.values()):
+            self._close(chain)
+        graph.nodes = self.nodes
+
+    def _note_size(self, node: Node) -> None:
+        """What comes only from reductions is small: fused, it would be redone as it spreads."""
+        if node.op.name in _REDUCTIONS:
+            self.reduced.add(node)
+        elif self.reduced and any(value.node in self.reduced for value in node.inputs):
+            floats = [value.node for value in node.inputs if value.dtype.kind == "f"]
+            if all(n in self.reduced or n in self.fixed or n.op is CONSTANT for n in floats):
+                self.reduced.add(node)
+
+    def _extend(self, node: Node, found: Recipe, feeding: dict[_Chain, Node]) -> None:
+        joined = _Chain(length=len(found.instructions))
+        for chain, source in feeding.items():
+            fits = joined.length + chain.length <= MAX_INSTRUCTIONS
+            fits &= len(joined.inputs) + len(chain.inputs) + len(node.inputs) <= MAX_INPUTS
+            if not fits or (source in self.reduced and node not in self.reduced):
+                self._close(chain)
+                continue
+            if len(chain.members) > len(joined.members):
+                chain, joined = joined, chain
+            joined.members += chain.members
+            joined.inputs |= chain.inputs
+            joined.length += chain.length
+            self.chains.update((member, joined) for member, _ in chain.members)
+        joined.inputs.update(
+            (value, None) for value in node.inputs if value.node not in self.chains
+        )
+        joined.members.append((node, found))
+        self.chains[node] = joined
+
+    def _close(self, chain: _Chain) -> None:
+        nodes = [node for node, _ in chain.members]
+        inside = dict.fromkeys(nodes, 0)
+        for node in nodes:
+            del self.chains[node]
+            for source, _ in node.inputs:
+                if source in inside:
+                    inside[source] += 1
+        if len(nodes) == 1:
+            self.nodes += nodes
+            return
+        inputs = list(chain.inputs)
+        outputs = [Value(node) for node in nodes if self.uses[node, 0] > inside[node]]
+        kernel = program(chain.members, inputs, outputs)
+        unfused = extract(nodes, inputs, outputs)
+        types = [value.dtype for value in outputs]
+        fused = fused_node("Elementwise", nodes[-1], inputs, types, lambda: kernel, lambda: unfused)
+        if not self.early.isdisjoint(nodes):
+            self.early.add(fused)
+        self.renamed.update(zip(outputs, fused.outputs, strict=True))
+        self.nodes.append(fused)

@@ -1,0 +1,109 @@
+"""Nodes that stand for several others.
+
+A fused node has a native kernel for the usual case. Should that decline, the step runs the graph
+that `unfused` builds, so fusing never has to prove anything about shapes.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tensorlet.compiler.nodes import constant
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import DType, Shape
+from tensorlet.graph.form import Graph, Node, Value, argument, make_node
+from tensorlet.ops import registry
+from tensorlet.ops.registry import Op
+
+if TYPE_CHECKING:
+    from tensorlet._ext.kernel import Kernel
+    from tensorlet._ext.vector.epilogue import Finishing
+
+
+@functools.cache
+def _fused_op(name: str) -> Op:
+    return Op(f"Fused{name}()", native=lambda *, kernel: kernel())
+
+
+def fused_node(
+    name: str,
+    like: Node,
+    inputs: Sequence[Value],
+    output_dtypes: Sequence[DType],
+    kernel: Callable[[], "Kernel"],
+    unfused: Callable[[], Graph],
+) -> Node:
+    attrs = {"kernel": kernel, "unfused": unfused}
+    return Node(_fused_op(name), inputs, attrs, output_dtypes, like.name, like.origin)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A float32 kernel that can finish with clamp(sums * scale + shift + residual, low, high).
+
+    Attributes:
+        reference: The kernel's work in plain ops, as a function of `operands`.
+        columns: The output's last axes, which a scale or shift may vary along. None if they are
+            one axis of unknown size.
+    """
+
+    kernel: Callable[[], "Finishing"]
+    operands: tuple[Value, ...]
+    reference: Graph
+    columns: Shape
+    takes_residual: bool = True
+    scale: Value | None = None
+    shift: Value | None = None
+    residual: Value | None = None
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def clamps(self) -> bool:
+        return (self.low, self.high) != (-math.inf, math.inf)
+
+    def node(self) -> Node:
+        terms = (self.scale, self.shift, self.residual)
+        epilogue = (*(term is not None for term in terms), self.low, self.high)
+        last = self.reference.nodes[-1]
+        return fused_node(
+            last.op.name if len(self.reference.nodes) == 1 else "Normalization",
+            last,
+            [*self.operands, *filter(None, terms)],
+            (dtypes.FLOAT32,),
+            functools.partial(_finishing_kernel, self.kernel, epilogue),
+            functools.partial(_unfused, self.kernel, self.reference, epilogue),
+        )
+
+
+_Epilogue = tuple[bool, bool, bool, float, float]
+_PLAIN: _Epilogue = (False, False, False, -math.inf, math.inf)
+
+
+def _finishing_kernel(kernel: Callable[[], "Finishing"], epilogue: _Epilogue) -> "Kernel":
+    return kernel().finishing(*epilogue)
+
+
+def _unfused(kernel: Callable[[], "Finishing"], reference: Graph, epilogue: _Epilogue) -> Graph:
+    """The kernel with its epilogue as separate ops or, if it has none, the plain ops."""
+    if epilogue == _PLAIN:
+        return reference
+    bare = Product(kernel, tuple(reference.arguments), reference, None).node()
+    graph = Graph(list(reference.arguments), [bare])
+
+    def apply(name: str, term: Value) -> None:
+        inputs = [Value(graph.nodes[-1]), term]
+        graph.nodes.append(make_node(registry.get(name), inputs, {}, bare.name, bare.origin))
+
+    for name, is_present in zip(("Mul", "AddV2", "AddV2"), epilogue, strict=False):
+        if is_present:
+            graph.arguments.append(argument(name, dtypes.FLOAT32, bare.origin))
+            apply(name, graph.arguments[-1])
+    for name, bound in zip(("Maximum", "Minimum"), epilogue[3:], strict=True):
+        apply(name, constant(np.array(bound, dtypes.FLOAT32), dtypes.FLOAT32))
+    graph.results = graph.nodes[-1].outputs
+    return graph

@@ -1,0 +1,8 @@
+"""Rewrite rules, a module a subject. Each keeps the answer, up to rounding."""
+
+from tensorlet.compiler.rewriting import RuleSet
+from tensorlet.compiler.rules import epilogues, layouts, normalizations, products, simplifications
+
+ALL = RuleSet(
+    layouts.rule, simplifications.rule, normalizations.rule, products.rule, epilogues.rule
+)

@@ -1,0 +1,211 @@
+"""Rules that turn float32 matrix products and convolutions into native kernels."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorlet._ext.vector import contraction, convolution, depthwise, products
+from tensorlet.compiler.fusion import Product, fused_node
+from tensorlet.compiler.nodes import constant, extract
+from tensorlet.compiler.patterns import listed, made_by
+from tensorlet.compiler.rewriting import PRELUDE, Rewriter, RuleSet
+from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Shape
+from tensorlet.core.errors import OpError
+from tensorlet.graph.form import Graph, Node, Value, argument, make_node
+from tensorlet.ops import registry
+
+rule = RuleSet()
+
+_ANY_RANK = 64
+_MOST_AXES = 8
+
+
+def add_product(rewriter: Rewriter, product: Product) -> Value:
+    """Places a product, and notes it so that the ops after it can join its epilogue."""
+    result = _project_all_steps(rewriter, product)
+    if result is None:
+        (result,) = rewriter.place(product.node())
+    else:
+        product = replace(product, takes_residual=False)
+    rewriter.notes[result] = product
+    return result
+
+
+def _project_all_steps(rewriter: Rewriter, product: Product) -> Value | None:
+    """A recurrent layer multiplies each step's input by the same weights: do all steps at once."""
+    item = made_by(product.operands[0], "TensorListGetItem")
+    sequence = item and made_by(item.inputs[0], "TensorListFromTensor")
+    original = product.reference.nodes[-1]
+    if not (item and sequence and original.op.name == "MatMul") or product.residual:
+        return None
+    if not rewriter.would_hoist(sequence.inputs[0], *product.operands[1:]):
+        return None
+    transposed = original.attrs["transpose_b"]
+    batched = registry.get("BatchMatMulV2")
+    reference = make_node(
+        batched, original.inputs, {"adj_y": transposed}, original.name, original.origin
+    )
+    whole = replace(
+        product,
+        kernel=partial(products.Dense, 1, 1, transposed, 3, 3),
+        operands=(sequence.inputs[0], *product.operands[1:]),
+        reference=Graph(product.reference.arguments, [reference], reference.outputs),
+    )
+    any_shape = rewriter.array(-1)
+    steps = rewriter.emit("TensorListFromTensor", rewriter.place(whole.node())[0], any_shape)
+    return rewriter.emit(
+        "TensorListGetItem", steps, item.inputs[1], any_shape, element_dtype=dtypes.FLOAT32
+    )
+
+
+def _product(
+    rewriter: Rewriter, node: Node, kernel: Any, operands: list[Value], columns: Shape
+) -> Value:
+    reference = extract([node], operands, node.outputs)
+    return add_product(rewriter, Product(kernel, tuple(operands), reference, columns))
+
+
+def _not_packed(origin: Any) -> Graph:
+    nothing = constant(np.zeros(0, dtypes.FLOAT32), dtypes.FLOAT32)
+    return Graph([argument("weights", dtypes.FLOAT32, origin)], [], [nothing])
+
+
+def _packed(rewriter: Rewriter, node: Node, weights: Value, axes: int, transposed: bool) -> Value:
+    key = (weights, axes, transposed)
+    kernel, unfused = partial(products.Pack, axes, transposed), partial(_not_packed, node.origin)
+    packing = fused_node("Packing", node, [weights], node.dtypes, kernel, unfused)
+    return rewriter.once(key, packing)[0]
+
+
+def _dense(
+    rewriter: Rewriter,
+    node: Node,
+    ranks: tuple[int, int],
+    transposed: bool = False,
+    depth_axes: int = 1,
+    column_axes: int = 1,
+) -> Value:
+    left, weights = node.inputs
+    shape = rewriter.fixed_shape(weights)
+    columns = shape and (shape[:1] if transposed else shape[depth_axes:])
+    kernel = partial(products.Dense, depth_axes, column_axes, transposed, *ranks)
+    packed = _packed(rewriter, node, weights, column_axes, transposed)
+    return _product(rewriter, node, kernel, [left, weights, packed], columns)
+
+
+def _contraction(rewriter: Rewriter, node: Node, *terms: str) -> Value:
+    reference = extract([node], node.inputs, node.outputs)
+    kernel = partial(contraction.Contraction, *terms)
+    return add_product(rewriter, Product(kernel, tuple(node.inputs), reference, (), False))
+
+
+def _is_float32(node: Node) -> bool:
+    return (
+        node.dtypes[0] == dtypes.FLOAT32
+        and node.inputs[-1].dtype == node.inputs[-2].dtype == dtypes.FLOAT32
+    )
+
+
+@rule("MatMul")
+def matrix_product(rewriter: Rewriter, node: Node) -> Value | None:
+    if not _is_float32(node):
+        return None
+    transposed = node.attrs["transpose_b"]
+    if node.attrs["transpose_a"]:
+        return _contraction(rewriter, node, "ki", "jk" if transposed else "kj", "ij")
+    return _dense(rewriter, node, (2, 2), transposed)
+
+
+@rule("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def batched_product(rewriter: Rewriter, node: Node) -> Value | None:
+    if not _is_float32(node):
+        return None
+    flips_left, flips_right = node.attrs["adj_x"], node.attrs["adj_y"]
+    has_weights = len(rewriter.fixed_shape(node.inputs[1]) or ()) == 2
+    if has_weights and not flips_left and node.op.name != "BatchMatMul":
+        return _dense(rewriter, node, (2, _ANY_RANK), flips_right)
+    terms = ".ki" if flips_left else ".ik", ".jk" if flips_right else ".kj", ".ij"
+    return _contraction(rewriter, node, *terms)
+
+
+@rule("Einsum")
+def einstein_sum(rewriter: Rewriter, node: Node) -> Value | None:
+    from tensorlet.ops.products import parse_equation
+
+    if len(node.inputs) != 2 or not _is_float32(node):
+        return None
+    try:
+        (left, right), output = parse_equation(node.attrs["equation"], 2)
+    except OpError:
+        return None
+    if len(set(output)) < len(output) or max(map(len, (left, right, output))) > _MOST_AXES:
+        return None
+    rows = "".join(label for label in left if label not in right)
+    depth, columns = left.removeprefix(rows), output.removeprefix(rows)
+    is_layer = (left, right, output) == (rows + depth, depth + columns, rows + columns)
+    is_layer &= len(set(left + right)) == len(left + columns) and "." not in right + rows[1:]
+    if is_layer and depth and columns and rewriter.level(node.inputs[1]) == PRELUDE:
+        ranks = (len(left) - 1, _ANY_RANK) if "." in left else (len(left), len(left))
+        return _dense(rewriter, node, ranks, False, len(depth), len(columns))
+    return _contraction(rewriter, node, left, right, output)
+
+
+def _window(node: Node) -> Any:
+    """None unless the node is float32 and channels-last, with sound attributes."""
+    from tensorlet.ops.windows import windowed
+
+    names = ("strides", "padding", "explicit_paddings", "data_format", "dilations")
+    attrs = {name: node.attrs[name] for name in names if name in node.attrs}
+    try:
+        window = windowed(3 if "3D" in node.op.name else 2, lambda window: window)(**attrs)
+    except OpError:
+        return None
+    return window if _is_float32(node) and not window.channels_first else None
+
+
+@rule("Conv2D", "DepthwiseConv2dNative")
+def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
+    pad = made_by(node.inputs[0], "Pad")
+    margins = listed(pad.inputs[1], 2) if pad and node.attrs["padding"] == "VALID" else None
+    if not pad or np.shape(margins) != (4, 2) or np.min(margins) < 0 or not _window(node):
+        return None
+    if any(margins[0] + margins[3]):
+        return None
+    explicit = {"padding": "EXPLICIT", "explicit_paddings": tuple(np.ravel(margins).tolist())}
+    return rewriter.emit(node.op.name, pad.inputs[0], node.inputs[1], **node.attrs | explicit)
+
+
+@rule("Conv2D", "Conv3D")
+def convolve(rewriter: Rewriter, node: Node) -> Value | None:
+    if not (window := _window(node)):
+        return None
+    images, filters = node.inputs
+    shape = rewriter.fixed_shape(filters)
+    operands = [images, filters, _packed(rewriter, node, filters, 1, False)]
+    kernel = partial(convolution.Convolution, window)
+    return _product(rewriter, node, kernel, operands, shape and shape[-1:])
+
+
+@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def convolve_transposed(rewriter: Rewriter, node: Node) -> Value | None:
+    if not (window := _window(node)):
+        return None
+    sizes, filters, images = node.inputs
+    shape = rewriter.fixed_shape(filters)
+    operands = [images, filters, _packed(rewriter, node, filters, 1, True), sizes]
+    kernel = partial(convolution.TransposedConvolution, window)
+    return _product(rewriter, node, kernel, operands, shape and shape[-2:-1])
+
+
+@rule("DepthwiseConv2dNative")
+def convolve_depthwise(rewriter: Rewriter, node: Node) -> Value | None:
+    if not (window := _window(node)):
+        return None
+    shape = rewriter.fixed_shape(node.inputs[1]) or ()
+    columns = (shape[2] * shape[3],) if len(shape) == 4 and shape[2] and shape[3] else None
+    return _product(
+        rewriter, node, partial(depthwise.Depthwise, window), list(node.inputs), columns
+    )

@@ -1,0 +1,42 @@
+"""Rules that say the same with plainer ops."""
+
+from tensorlet.compiler.elementwise import SLOPED_RELU
+from tensorlet.compiler.patterns import listed
+from tensorlet.compiler.rewriting import Rewriter, RuleSet
+from tensorlet.core import dtypes
+from tensorlet.graph.form import Node, Value, make_node
+
+rule = RuleSet()
+
+
+@rule("Add")
+def old_addition(rewriter: Rewriter, node: Node) -> Value | None:
+    return rewriter.emit("AddV2", *node.inputs)
+
+
+@rule("Div")
+def float_division(rewriter: Rewriter, node: Node) -> Value | None:
+    is_float = dtypes.name_of(node.dtypes[0]) in dtypes.FLOATS
+    return rewriter.emit("RealDiv", *node.inputs) if is_float else None
+
+
+@rule("Pow")
+def small_power(rewriter: Rewriter, node: Node) -> Value | None:
+    base, exponent = node.inputs[0], listed(node.inputs[1], 0)
+    if exponent not in (2, 3) or node.dtypes[0] not in (dtypes.FLOAT32, dtypes.FLOAT64):
+        return None
+    square = rewriter.emit("Square", base)
+    return square if exponent == 2 else rewriter.emit("Mul", square, base)
+
+
+@rule("LeakyRelu")
+def slope_as_operand(rewriter: Rewriter, node: Node) -> Value | None:
+    if node.dtypes[0] != dtypes.FLOAT32:
+        return None
+    inputs = [node.inputs[0], rewriter.array(node.attrs["alpha"], dtypes.FLOAT32)]
+    return rewriter.add(make_node(SLOPED_RELU, inputs, {}, node.name, node.origin))[0]
+
+
+@rule("Cast")
+def idle_cast(rewriter: Rewriter, node: Node) -> Value | None:
+    return node.inputs[0] if node.inputs[0].dtype == node.dtypes[0] else None
