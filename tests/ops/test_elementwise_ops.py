@@ -21,7 +21,8 @@ def table(*rows):
 
 
 UNARY = table(
-    ("Abs Round", FLOATS + SIGNED),
+    ("Abs", FLOATS + SIGNED),
+    ("Round", [*FLOATS, "int32"]),
     ("Neg Sign Square", INEXACT + SIGNED),
     ("Floor Ceil Erfc IsNan IsInf IsFinite", FLOATS),
     ("Erf Rint", ["float32"]),
