@@ -97,7 +97,7 @@ class _Fuser:
             self.nodes += nodes
             return
         inputs = list(chain.inputs)
-        outputs = [Value(node) for node in nodes if self.uses[node, 0] > inside[node]]
+        outputs = [Value(node) for node in nodes if self.uses[Value(node)] > inside[node]]
         kernel = program(chain.members, inputs, outputs)
         unfused = extract(nodes, inputs, outputs)
         types = [value.dtype for value in outputs]

@@ -68,7 +68,7 @@ class Product:
 
     def node(self) -> Node:
         terms = (self.scale, self.shift, self.residual)
-        epilogue = (*(term is not None for term in terms), self.low, self.high)
+        epilogue = (bool(self.scale), bool(self.shift), bool(self.residual), self.low, self.high)
         last = self.reference.nodes[-1]
         return fused_node(
             last.op.name if len(self.reference.nodes) == 1 else "Normalization",

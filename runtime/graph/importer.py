@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tensorlet.graph.function import Library
 
 UNKNOWN_DTYPE: Any = None
+_CHECKS = ("Assert", "If")  # tf.debugging wraps its assertions in an If
+_VARIABLE_WRITES = ("Assign", "ResourceScatter", "ResourceApply")
 
 
 def import_function_def(
@@ -174,7 +176,23 @@ class _FunctionImporter(_Importer):
             if (name := pending.pop()) not in needs:
                 needs[name] = self._producers(self.protos[name].input[:])
                 pending += needs[name]
-        return dependency_order(filter(needs.__contains__, self.protos), needs.__getitem__)
+        order = dependency_order(filter(needs.__contains__, self.protos), needs.__getitem__)
+        return self._writes_before_checks(order, needs)
+
+    def _writes_before_checks(self, order: list[str], needs: dict[str, list[str]]) -> list[str]:
+        """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
+        is_check = [self.protos[name].op in _CHECKS for name in order]
+        if not any(is_check):
+            return order
+        first = is_check.index(True)
+        checked: set[str] = set()
+        writes = []
+        for name, checks in zip(order[first:], is_check[first:], strict=True):
+            if checks or not checked.isdisjoint(needs[name]):
+                checked.add(name)
+            elif self.protos[name].op.startswith(_VARIABLE_WRITES):
+                writes.append(name)
+        return dependency_order([*order[:first], *writes, *order], needs.__getitem__)
 
     def _producers(self, references: list[str]) -> list[str]:
         names = [name for name in map(producer, references) if name not in self.arguments]

@@ -169,7 +169,7 @@ def _window(node: Node) -> Any:
 @rule("Conv2D", "DepthwiseConv2dNative")
 def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
     pad = made_by(node.inputs[0], "Pad")
-    margins = listed(pad.inputs[1], 2) if pad and node.attrs["padding"] == "VALID" else None
+    margins: Any = listed(pad.inputs[1], 2) if pad and node.attrs["padding"] == "VALID" else None
     if not pad or np.shape(margins) != (4, 2) or np.min(margins) < 0 or not _window(node):
         return None
     if any(margins[0] + margins[3]):
