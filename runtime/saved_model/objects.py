@@ -32,7 +32,7 @@ class LoadedObject:
         self._saveables: dict[str, Saveable] = {}
 
     def __repr__(self) -> str:
-        names = [name for name in vars(self) if not name.startswith("_")]
+        names = [name for name in vars(self) if not name.startswith(("_", "tensorflow_"))]
         shown = [name if name.isprintable() else repr(name) for name in names[:12]]
         listed = ", ".join(shown + ["..."] * (len(names) > len(shown)))
         return f"<tl.{type(self).__name__} with {listed or 'no attributes'}>"

@@ -12,7 +12,8 @@ __all__ = ["VersionedTypeRegistration", "deserialize", "register_revived_type", 
 Setter: TypeAlias = Callable[[Any, str, Any], None]
 Predicate: TypeAlias = Callable[[Any], object]
 
-_LONGEST_GAP = 1 << 20
+MAX_LIST_ITEMS = 1 << 24
+"""In all the lists of one model. A gap costs memory, but takes no room in the file."""
 
 
 class VersionedTypeRegistration:
@@ -103,10 +104,9 @@ def _set_list_item(items: list[Any], name: str, child: Any) -> None:
     """Items that were not saved leave None. A namedtuple's items come by name too."""
     if not name.isdecimal():
         return
-    missing = int(name) + 1 - len(items)
-    if missing > _LONGEST_GAP:
-        raise ValueError(f"item {name} is far past the end of its list")
-    items.extend([None] * missing)
+    if int(name) >= MAX_LIST_ITEMS:
+        raise ValueError("no list is that long")
+    items.extend([None] * (int(name) + 1 - len(items)))
     items[int(name)] = child
 
 

@@ -47,7 +47,13 @@ def load_tf2(package: Package, library: ModelLibrary) -> Any:
     loader.restore_variables()
     loader.attach_children()
     loader.prepare_resources()
-    return loader.objects[0]
+    root, written_by = loader.objects[0], package.meta_graph.meta_info_def
+    if isinstance(root, Unavailable):
+        root()
+    if isinstance(root, LoadedObject):
+        vars(root).setdefault("tensorflow_version", written_by.tensorflow_version)
+        vars(root).setdefault("tensorflow_git_version", written_by.tensorflow_git_version)
+    return root
 
 
 class _Loader:
@@ -109,18 +115,19 @@ class _Loader:
     def attach_children(self) -> None:
         if isinstance(self.objects[0], Variable | LoadedFunction | ConcreteFunction):
             self.setters[0] = _attach_signatures
+        list_items = 0
         for index, setter in self.setters.items():
             owner, node = self.objects[index], self.nodes[index]
+            if type(owner) is Optimizer:
+                self._attach_slots(owner, node)
             for child in node.children:
                 try:
                     setter(owner, child.local_name, self._at(self.objects, child.node_id))
                 except ValueError as error:
                     raise self._damage(f"child {child.local_name!r} is invalid: {error}") from error
-            if type(owner) is Optimizer:
-                for slot in node.slot_variables:
-                    pair = slot.original_variable_node_id, slot.slot_variable_node_id
-                    variables = [self._at(self.objects, each) for each in pair]
-                    owner._slot_variables.setdefault(slot.slot_name, []).append(variables)
+            list_items += len(owner) if type(owner) is list else 0
+            if list_items > revived_types.MAX_LIST_ITEMS:
+                raise self._damage("its lists have too many items")
 
     def prepare_resources(self) -> None:
         """Creates each resource, restores its state and initializes it, in that order."""
@@ -145,6 +152,12 @@ class _Loader:
         for resource in created:
             _is_ready(resource, *_REFUSALS)
 
+    def _attach_slots(self, optimizer: Optimizer, node: SavedObject) -> None:
+        for slot in node.slot_variables:
+            pair = slot.original_variable_node_id, slot.slot_variable_node_id
+            variables = [self._at(self.objects, each) for each in pair]
+            optimizer._slot_variables.setdefault(slot.slot_name, []).append(variables)
+
     def _restorations(self, index: int) -> Iterator[Callable[[], None]]:
         """Reads the state of an object now, for functions that put it back later."""
         owner = self.objects[index]
@@ -167,7 +180,7 @@ class _Loader:
         path, marker, _ = record.attributes[0].checkpoint_key.rpartition(saveables.ATTRIBUTES)
         try:
             entries = saveables.current_state(name, save)
-        except (AttributeError, LookupError, TypeError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._damage(f"function {save.name!r} cannot save: {error}") from None
         keys = [path + marker + entry.name for entry in entries]
         return reader.read_all(keys, [Slice.parse(entry.slice_spec.encode()) for entry in entries])

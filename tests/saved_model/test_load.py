@@ -119,27 +119,19 @@ def test_optimizer_slots_load_as_variables(tmp_path):
 
 
 def test_state_that_is_saved_by_dict(tmp_path):
-    class Doubled(tf.Module):
-        def __init__(self):
-            self.value = tf.Variable(3.0)
-            self.get = tf.function(lambda: self.value + 0, input_signature=[])
-
-        @tf.function
-        def _serialize_to_tensors(self):
-            return {"b/half": self.value / 2, "a": tf.constant(1.0)}
-
-        @tf.function
-        def _restore_from_tensors(self, tensors):
-            self.value.assign(tensors["b/half"] * 4 + tensors["a"])
+    class Table(tf.lookup.experimental.MutableHashTable):
+        _LEGACY_SAVEABLE_NAME = None
 
     root = tf.Module()
-    root.doubled = Doubled()
+    root.table = Table(tf.string, tf.float32, 0.0)
+    root.table.insert("key", 7.0)
+    root.get = tf.function(lambda: root.table.lookup(tf.constant("key")), input_signature=[])
     tf.saved_model.save(root, tmp_path / "first")
-    model = tl.load(tmp_path / "first")
-    assert model.doubled.get() == tf.saved_model.load(tmp_path / "first").doubled.get() == 7
-    tl.save(model, tmp_path / "second")
-    assert tl.load(tmp_path / "second").doubled.get() == 15
-    assert tf.saved_model.load(tmp_path / "second").doubled.get() == 15
+    nodes = tl.Package.load(tmp_path / "first").object_graph.nodes
+    assert any(".TENSORS" in node.saveable_objects for node in nodes)
+    tl.save(tl.load(tmp_path / "first"), tmp_path / "second")
+    assert tl.load(tmp_path / "second").get() == 7
+    assert tf.saved_model.load(tmp_path / "second").get() == 7
 
 
 def test_a_deep_object_graph(tmp_path):
@@ -202,6 +194,15 @@ def test_a_child_that_does_not_exist(folder):
     with editing(folder) as meta_graph:
         node_of(meta_graph, "inner").children.add(node_id=10**6, local_name="lost")
     with pytest.raises(tl.errors.DataLossError, match=str(folder)):
+        tl.load(folder)
+
+
+def test_list_indices_cannot_claim_memory(folder):
+    with editing(folder) as meta_graph:
+        node = node_of(meta_graph, "inner")
+        node.user_object.identifier = "trackable_list_wrapper"
+        node.children.add(node_id=0, local_name=str(2**40))
+    with pytest.raises(tl.errors.DataLossError, match="list"):
         tl.load(folder)
 
 
