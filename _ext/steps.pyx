@@ -7,7 +7,7 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int32_t, uint64_t
 
 from tensorlet._ext.kernel cimport DONE, Kernel, invalid
-from tensorlet._ext.memory cimport recycle_scratch, release
+from tensorlet._ext.memory cimport allocate, recycle_scratch, release
 from tensorlet._ext.numpy_context cimport enter_numpy, leave_numpy
 from tensorlet._ext.tensor cimport BOOL, INT32, OPAQUE, share
 from tensorlet._ext.threads cimport charge, hold_gil, now
@@ -164,7 +164,10 @@ cdef inline bint is_true(const Tensor* condition) except -1 nogil:
 
 @cython.final
 cdef class Loop(Step):
-    """The loop variables live in the output slots, followed by as many spare ones."""
+    """The loop variables live in the output slots, followed by as many spare ones.
+
+    After its verdict, the condition's results pair each int32 counter with its limit.
+    """
 
     cdef Block condition
     cdef Block body
@@ -183,7 +186,7 @@ cdef class Loop(Step):
         while True:
             account(frame)
             self.condition.run(frame)
-            goes_on = is_true(&frame.slots[self.condition.results.items[0]])
+            goes_on = self.goes_on(frame)
             release_all(frame, &self.condition.releases)
             if not goes_on:
                 return 0
@@ -192,6 +195,29 @@ cdef class Loop(Step):
             for index in range(self.inputs.count):
                 variables[index] = updated[index]
                 updated[index].buffer = NULL
+            for index in range(1, self.condition.results.count, 2):
+                increment(frame.call, &frame.slots[self.condition.results.items[index]])
+
+    cdef inline bint goes_on(self, Frame* frame) except -1 nogil:
+        cdef const int* results = self.condition.results.items
+        cdef const Tensor* limit
+        cdef int index
+        for index in range(1, self.condition.results.count, 2):
+            limit = &frame.slots[results[index + 1]]
+            if limit.dtype != INT32 or limit.size != 1:
+                invalid("the limit of the loop is not an int32 scalar")
+            if (<int32_t*>frame.slots[results[index]].data)[0] >= (<int32_t*>limit.data)[0]:
+                return False
+        return is_true(&frame.slots[results[0]])
+
+
+cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
+    cdef int32_t value = (<int32_t*>counter.data)[0] + 1
+    if counter.buffer.references != 1 or counter.buffer.memory == NULL:
+        release(call, counter)
+        allocate(call, counter, INT32, 0, NULL)
+    (<int32_t*>counter.data)[0] = value
+    return 0
 
 
 @cython.final

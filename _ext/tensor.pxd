@@ -73,6 +73,7 @@ cdef struct Call:
     char* text_cursor
     int64_t text_room
     Call* next
+    bint goes_backwards  # flipped by each multiply that is bound by memory
 
 
 cdef inline int64_t item_size(int dtype) noexcept nogil:

@@ -40,17 +40,22 @@ HELPER vec swap_lanes(vec v, int apart) { vec r; for (int i = 0; i < LANES; i++)
 HELPER vec swap_lanes(vec v, int apart) { return __builtin_shuffle(v, lane_numbers() ^ apart); }
 #endif
 
-#if defined(__AVX512F__)
-HELPER vec load_part(const float *from, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
-HELPER void store_part(float *to, vec v, int n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
-HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
-#elif defined(__AVX2__)
-HELPER vec load_part(const float *from, int n) { return _mm256_maskload_ps(from, (__m256i)first_lanes(n)); }
-HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++) if (i < n) to[i] = v[i]; }
-HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
-#else
+#if !defined(__AVX2__) || defined(__SANITIZE_ADDRESS__) /* which cannot see masked accesses */
 HELPER vec load_part(const float *from, int n) { vec v = {0}; memcpy(&v, from, 4 * n); return v; }
 HELPER void store_part(float *to, vec v, int n) { memcpy(to, &v, 4 * n); }
+#elif defined(__AVX512F__)
+HELPER vec load_part(const float *from, int n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
+HELPER void store_part(float *to, vec v, int n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
+#else
+HELPER vec load_part(const float *from, int n) { return _mm256_maskload_ps(from, (__m256i)first_lanes(n)); }
+HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++) if (i < n) to[i] = v[i]; }
+#endif
+
+#if defined(__AVX512F__)
+HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
+#elif defined(__AVX2__)
+HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
+#else
 HELPER int any_lane(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 #endif
 
@@ -60,8 +65,10 @@ HELPER vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) 
 HELPER vec larger(vec a, vec b) { return X86(max)(a, b); }
 HELPER vec smaller(vec a, vec b) { return X86(min)(a, b); }
 HELPER vec root(vec v) { return X86(sqrt)(v); }
+HELPER vec in_register(vec v) { __asm__("" : "+v"(v)); return v; }
 #else
 HELPER vec larger(vec a, vec b) { return choose(a > b, a, b); }
 HELPER vec smaller(vec a, vec b) { return choose(a < b, a, b); }
 HELPER vec root(vec v) { for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrtf(v[i]); return v; }
+HELPER vec in_register(vec v) { return v; }
 #endif

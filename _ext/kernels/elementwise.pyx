@@ -52,7 +52,7 @@ cdef struct Pass:  # computes the outputs that have one shape
     int temporary_count
     Tensor** inputs
     Tensor* outputs
-    const Tensor* shape
+    const Tensor* shape  # may be NULL if every output has it
     uint64_t sources
     uint64_t spread  # the inputs that have to be broadcast into temporaries
     char* memory
@@ -109,7 +109,7 @@ cdef bint passes(const Check* check, Tensor** inputs) noexcept nogil:
     if not (broadcast(&first, inputs, check.first) and broadcast(&second, inputs, check.second)):
         return False
     if check.rule == LAST_AXIS:
-        return first.rank >= 2 and second.rank == 1 and first.shape[first.rank - 1] == second.shape[0]
+        return first.rank > 1 == second.rank and first.shape[first.rank - 1] == second.shape[0]
     return same_shape(&first, &second) or (check.rule == SAME_OR_SCALAR and second.rank == 0)
 
 
@@ -216,7 +216,7 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
         run_instructions(work, memory, values, steps, start, count)
 
 
-cdef inline void run_instructions(
+cdef void run_instructions(
     const Pass* work, char* memory, char** values, Py_ssize_t* steps, int64_t start, int64_t count
 ) noexcept nogil:
     cdef const Instruction* instruction
@@ -238,7 +238,7 @@ cdef inline void run_instructions(
         result = memory + instruction.temporary * work.temporary_bytes
         if instruction.output >= 0:
             output = &work.outputs[instruction.output]
-            if output == work.shape or same_shape(output, work.shape):
+            if work.shape == NULL or same_shape(output, work.shape):
                 result = output.data + start * instruction.item_size
         operands[instruction.arity] = values[work.input_count + index] = result
         operand_steps[instruction.arity] = instruction.item_size
@@ -318,6 +318,8 @@ cdef class Program(Kernel):
         for index in range(self.check_count):
             if not passes(&self.checks[index], inputs):
                 return DECLINED
+        if self.run_small(call, inputs, outputs):
+            return DONE
         for index in range(self.output_count):
             instruction = &self.instructions[self.output_instructions[index]]
             if not broadcast(&shape, inputs, instruction.sources):
@@ -331,6 +333,37 @@ cdef class Program(Kernel):
             else:
                 self.run_pass(call, inputs, outputs, index)
         return DONE
+
+    cdef inline bint run_small(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        """The short way, for one block whose inputs are scalars or have the outputs' shape."""
+        cdef char stack[STACK_BYTES + 64]
+        cdef char* values[MAX_INPUTS + MAX_INSTRUCTIONS]
+        cdef Py_ssize_t steps[MAX_INPUTS + MAX_INSTRUCTIONS]
+        cdef const Tensor* shape = inputs[0]
+        cdef uint64_t shaped = 0
+        cdef int index, dtype
+        cdef Pass work
+        for index in range(self.input_count):
+            values[index], steps[index] = inputs[index].data, 0
+            if inputs[index].rank:
+                if shaped and not same_shape(shape, inputs[index]):
+                    return False
+                shape, steps[index] = inputs[index], item_size(inputs[index].dtype)
+                shaped |= (<uint64_t>1) << index
+        work.temporary_bytes = (shape.size * self.widest + 63) & -64
+        if not 0 < work.temporary_bytes * self.temporary_count <= STACK_BYTES:
+            return False
+        for index in range(self.output_count if shaped else 0):
+            if not self.instructions[self.output_instructions[index]].sources & shaped:
+                return False
+        for index in range(self.output_count):
+            dtype = self.instructions[self.output_instructions[index]].dtype
+            allocate(call, &outputs[index], dtype, shape.rank, shape.shape)
+        work.instructions, work.instruction_count = self.instructions, self.instruction_count
+        work.input_count, work.sources = self.input_count, <uint64_t>-1
+        work.outputs, work.shape = outputs, NULL
+        run_instructions(&work, <char*>((<uintptr_t>stack + 63) & -64), values, steps, 0, shape.size)
+        return True
 
     cdef inline bint reuse_input(
         self, Call* call, Tensor** inputs, Tensor* output, const Tensor* shape, int dtype
@@ -354,7 +387,6 @@ cdef class Program(Kernel):
     cdef inline int run_pass(
         self, Call* call, Tensor** inputs, Tensor* outputs, int first
     ) except -1 nogil:
-        cdef char stack[STACK_BYTES + 64]
         cdef int64_t size = outputs[first].size
         cdef int64_t temporaries = self.temporary_count
         cdef int index
@@ -372,11 +404,7 @@ cdef class Program(Kernel):
                 temporaries += 2
         work.temporary_bytes = (min(size, BLOCK) * self.widest + 127) // 64 * 64
         work.worker_bytes = temporaries * work.temporary_bytes
-        if size <= BLOCK and work.worker_bytes <= STACK_BYTES:
-            work.memory = <char*>((<uintptr_t>stack + 63) // 64 * 64)
-            run_blocks(&work, 0, size > 0, 0)
-            return 0
         work.memory = <char*>scratch(call, call.threads, work.worker_bytes)
-        cdef double nanoseconds = BLOCK * (self.nanoseconds + 0.05 * self.input_count)
+        cdef double nanoseconds = min(size, BLOCK) * (self.nanoseconds + 0.05 * self.input_count)
         parallel_for(call, run_blocks, &work, (size + BLOCK - 1) // BLOCK, nanoseconds)
         return 0

@@ -7,21 +7,12 @@ from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32
 from tensorlet._ext.threads cimport charge, parallel_for
-from tensorlet._ext.vector.epilogue cimport Finishing, finish
-from tensorlet._ext.vector.lanes cimport LANES, load_up_to, splat, store_up_to, vec
+from tensorlet._ext.vector.epilogue cimport Finishing, finish, scale_of, shift_of
+from tensorlet._ext.vector.lanes cimport LANES, in_register, load_up_to, splat, vec
 from tensorlet._ext.vector.window cimport Axis, output_shape, place, read_window
 
 cdef enum:
     PIXELS = 7  # with their weights they fit in 16 registers, and usual widths are multiples of it
-
-cdef struct Job:
-    const float* images
-    const float* filters
-    float* output
-    int64_t channels
-    Axis height
-    Axis width
-    Epilogue epilogue
 
 cdef struct Strip:  # some pixels of one output row
     const float* row  # the first input row that the window covers
@@ -31,24 +22,37 @@ cdef struct Strip:  # some pixels of one output row
     int64_t output  # an offset
     int64_t pixels
 
+cdef struct Job:
+    const float* images
+    const float* filters
+    float* output
+    int64_t channels
+    Axis height
+    Axis width
+    Epilogue epilogue
+    void (*run_strip)(const Job*, const Strip*) noexcept nogil
+
+cdef float ZEROS[LANES]
+
 
 cdef inline void add_shared_columns(
     vec* sums, const float* row, const float* filters, int64_t column, int64_t width,
     int64_t channels, int64_t lanes, int taps, int stride,
 ) noexcept nogil:
-    """Loads each input once for all the windows that cover it. `taps` and `stride` are constants."""
+    """Loads each input once for all the windows that cover it. Only the ends may be padding."""
     cdef vec weights[7]
     cdef vec value
-    cdef int tap, position, pixel
+    cdef int tap, position, pixel, span = (PIXELS - 1) * stride + taps
+    cdef bint is_inside
     for tap in range(taps):
         weights[tap] = load_up_to(filters + tap * channels, lanes)
     row += column * channels
-    for position in range((PIXELS - 1) * stride + taps):
-        if <size_t>(column + position) < <size_t>width:
-            value = load_up_to(row, lanes)
-            for pixel in range(PIXELS):
-                if 0 <= position - pixel * stride < taps:
-                    sums[pixel] += value * weights[position - pixel * stride]
+    for position in range(span):
+        is_inside = taps // 2 <= position < span - taps // 2 or <size_t>(column + position) < width
+        value = in_register(load_up_to(row if is_inside else ZEROS, lanes))
+        for pixel in range(PIXELS):
+            if 0 <= position - pixel * stride < taps:
+                sums[pixel] += value * weights[position - pixel * stride]
         row += channels
 
 
@@ -57,20 +61,22 @@ cdef inline void add_any_columns(
     int64_t channels, int64_t lanes,
 ) noexcept nogil:
     cdef int64_t tap, position
+    cdef const float* source
     cdef vec weights
     cdef int pixel
     for tap in range(width.taps):
         weights = load_up_to(filters + tap * channels, lanes)
+        position = column + tap * width.dilation
         for pixel in range(PIXELS):
-            position = column + pixel * width.stride + tap * width.dilation
-            if 0 <= position < width.size:
-                sums[pixel] += load_up_to(row + position * channels, lanes) * weights
+            source = row + position * channels if <size_t>position < width.size else ZEROS
+            sums[pixel] += load_up_to(source, lanes) * weights
+            position += width.stride
 
 
 cdef inline void run_vector(
     const Job* job, const Strip* strip, int64_t channel, int64_t lanes, int taps, int stride
 ) noexcept nogil:
-    cdef int64_t channels = job.channels, offset = strip.output
+    cdef int64_t channels = job.channels, offset = strip.output + channel
     cdef const float* row = strip.row + channel
     cdef const float* filters = strip.filters + channel
     cdef vec sums[PIXELS]
@@ -86,34 +92,70 @@ cdef inline void run_vector(
             add_any_columns(sums, row, filters, strip.column, &job.width, channels, lanes)
         row += job.height.dilation * job.width.size * channels
         filters += job.width.taps * channels
+    cdef Epilogue epilogue = job.epilogue
+    cdef float* output = job.output
+    cdef vec scale = scale_of(&epilogue, channel, lanes), shift = shift_of(&epilogue, channel, lanes)
     for pixel in range(PIXELS):
-        if pixel < strip.pixels:
-            sums[pixel] = finish(&job.epilogue, sums[pixel], offset, channel, lanes)
-            store_up_to(job.output + offset + channel, sums[pixel], lanes)
+        if taps or pixel < strip.pixels:
+            finish(&epilogue, sums[pixel] * scale + shift, output, offset, lanes)
             offset += channels
 
 
-cdef inline void run_row(const Job* shared, Strip strip, int taps, int stride) noexcept nogil:
-    cdef Job job = shared[0]  # a copy, which the compiler knows that stores cannot change
-    cdef int64_t channel, remaining = job.width.steps
-    while remaining > 0:
-        strip.pixels, channel = min(remaining, PIXELS), 0
-        while channel + LANES <= job.channels:
-            run_vector(&job, &strip, channel, LANES, taps, stride)
-            channel += LANES
-        if channel < job.channels:
-            run_vector(&job, &strip, channel, job.channels - channel, taps, stride)
-        remaining -= PIXELS
-        strip.column += PIXELS * job.width.stride
-        strip.output += PIXELS * job.channels
+cdef inline void run_strip(const Job* job, const Strip* strip, int taps, int stride) noexcept nogil:
+    """`taps` and `stride` are constants, or zero for any window."""
+    cdef int64_t channel = 0
+    while channel + LANES <= job.channels:
+        run_vector(job, strip, channel, LANES, taps, stride)
+        channel += LANES
+    if channel < job.channels:
+        run_vector(job, strip, channel, job.channels % LANES, taps, stride)
+
+
+cdef void run_any(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 0, 0)
+
+
+cdef void run_3_by_1(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 3, 1)
+
+
+cdef void run_3_by_2(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 3, 2)
+
+
+cdef void run_5_by_1(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 5, 1)
+
+
+cdef void run_5_by_2(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 5, 2)
+
+
+cdef void run_7_by_1(const Job* job, const Strip* strip) noexcept nogil:
+    run_strip(job, strip, 7, 1)
+
+
+cdef void choose_strip(Job* job) noexcept nogil:
+    cdef int64_t taps = job.width.taps, stride = job.width.stride
+    job.run_strip = run_any
+    if job.width.dilation > 1 or job.width.steps < PIXELS or stride > 2:
+        return
+    if max(job.width.before, job.width.after) > taps // 2:
+        return
+    if taps == 3:
+        job.run_strip = run_3_by_1 if stride == 1 else run_3_by_2
+    elif taps == 5:
+        job.run_strip = run_5_by_1 if stride == 1 else run_5_by_2
+    elif taps == 7 and stride == 1:
+        job.run_strip = run_7_by_1
 
 
 cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef const Axis* height = &job.height
-    cdef int64_t index, top, skipped, taps = job.width.taps if job.width.dilation == 1 else 0
-    cdef int64_t stride = job.width.stride
+    cdef int64_t index, top, skipped, number, pixel
     cdef Strip strip
+    strip.pixels = min(job.width.steps, PIXELS)
     for index in range(start, stop):
         top = index % height.steps * height.stride - height.before
         skipped = (max(-top, 0) + height.dilation - 1) // height.dilation
@@ -122,17 +164,11 @@ cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexc
         top += index // height.steps * height.size + skipped * height.dilation
         strip.row = job.images + top * job.width.size * job.channels
         strip.filters = job.filters + skipped * job.width.taps * job.channels
-        strip.column, strip.output = -job.width.before, index * job.width.steps * job.channels
-        if taps == 3 and stride == 1:
-            run_row(job, strip, 3, 1)
-        elif taps == 3 and stride == 2:
-            run_row(job, strip, 3, 2)
-        elif taps == 5 and stride == 1:
-            run_row(job, strip, 5, 1)
-        elif taps == 7 and stride == 1:
-            run_row(job, strip, 7, 1)
-        else:
-            run_row(job, strip, 0, 0)
+        for number in range((job.width.steps + PIXELS - 1) // PIXELS):
+            pixel = min(number * PIXELS, job.width.steps - strip.pixels)  # the last one overlaps
+            strip.column = pixel * job.width.stride - job.width.before
+            strip.output = (index * job.width.steps + pixel) * job.channels
+            job.run_strip(job, &strip)
 
 
 cdef int convolve_depthwise(
@@ -141,7 +177,7 @@ cdef int convolve_depthwise(
 ) except -1 nogil:
     cdef Job job = Job(
         <const float*>images.data, <const float*>filters.data, <float*>output.data,
-        output.shape[3], window.axes[1], window.axes[2], epilogue[0],
+        output.shape[3], window.axes[1], window.axes[2], epilogue[0], NULL,
     )
     cdef int64_t index, copy, multiplier = output.shape[3] // images.shape[3]
     cdef float* repeated
@@ -152,6 +188,7 @@ cdef int convolve_depthwise(
             for copy in range(multiplier):
                 repeated[index * multiplier + copy] = job.images[index]
         job.images = repeated
+    choose_strip(&job)
     cdef double vectors = job.width.steps * ((job.channels + LANES - 1) // LANES)
     parallel_for(
         call, run_rows, &job, output.shape[0] * job.height.steps,
@@ -175,7 +212,9 @@ cdef class Depthwise(Finishing):
         cdef Epilogue epilogue
         if images.rank != 4 or filters.rank != 4 or not images.size or not filters.size:
             return DECLINED
-        if images.shape[3] != filters.shape[2] or not place(&window, &images.shape[1], filters.shape):
+        if images.shape[3] != filters.shape[2]:
+            return DECLINED
+        if not place(&window, &images.shape[1], filters.shape):
             return DECLINED
         output_shape(&window, images.shape[0], filters.shape[2] * filters.shape[3], shape)
         allocate(call, outputs, FLOAT32, 4, shape)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport Kernel
 from tensorlet._ext.tensor cimport Call, Tensor
-from tensorlet._ext.vector.lanes cimport clamp, load_up_to, splat, vec
+from tensorlet._ext.vector.lanes cimport clamp, load_up_to, splat, store_up_to, vec
 
 cdef struct Epilogue:  # clamp(sums * scale + shift + residual); NULL leaves a term out
     const float* scale  # one for each channel
@@ -29,14 +29,18 @@ cdef inline bint clamps(const Epilogue* epilogue) noexcept nogil:
     return epilogue.low > -INFINITY or epilogue.high < INFINITY
 
 
-cdef inline vec finish(
-    const Epilogue* epilogue, vec sums, int64_t row, int64_t channel, int64_t count
+cdef inline vec scale_of(const Epilogue* epilogue, int64_t channel, int64_t count) noexcept nogil:
+    return splat(1) if epilogue.scale == NULL else load_up_to(epilogue.scale + channel, count)
+
+
+cdef inline vec shift_of(const Epilogue* epilogue, int64_t channel, int64_t count) noexcept nogil:
+    return splat(-0.0) if epilogue.shift == NULL else load_up_to(epilogue.shift + channel, count)
+
+
+cdef inline void finish(
+    const Epilogue* epilogue, vec shifted, float* output, int64_t offset, int64_t count
 ) noexcept nogil:
-    """`row` is the offset in the output of the row's first channel."""
-    if epilogue.scale != NULL:
-        sums *= load_up_to(epilogue.scale + channel, count)
-    if epilogue.shift != NULL:
-        sums += load_up_to(epilogue.shift + channel, count)
+    """Takes sums that are scaled and shifted the rest of the way, and stores them."""
     if epilogue.residual != NULL:
-        sums += load_up_to(epilogue.residual + row + channel, count)
-    return clamp(sums, splat(epilogue.low), splat(epilogue.high))
+        shifted += load_up_to(epilogue.residual + offset, count)
+    store_up_to(output + offset, clamp(shifted, splat(epilogue.low), splat(epilogue.high)), count)

@@ -66,7 +66,7 @@ cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
 
 
 cdef inline void no_rows(Rows* rows) noexcept nogil:
-    rows.rank, rows.count = 0, 1
+    rows.rank, rows.count, rows.left_strides[0], rows.output_strides[0] = 0, 1, 0, 0
 
 
 cdef inline void add_loop(

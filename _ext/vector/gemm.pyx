@@ -1,7 +1,7 @@
 """Matrix multiply: register tiles within cache blocks. See gemm.pxd."""
 
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport clamps
+from tensorlet._ext.vector.epilogue cimport clamps, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport (
     clamp, load, load_up_to, prefetch, splat, store, store_up_to, vec,
 )
@@ -19,12 +19,12 @@ cdef struct Tile:
     const Product* product
     const int64_t* left_rows
     const int64_t* output_rows
-    int64_t row_count
     const float* panel  # at the tile's first column
     int64_t column
     int64_t column_count
     const Run* runs
     int64_t run_count
+    int64_t depth  # of all the runs
     bint continues  # the output holds the sums of earlier blocks
     bint finishes
     const float* ahead  # weights to fetch for later, a line for each step of depth
@@ -34,6 +34,7 @@ cdef struct Blocks:
     const Product* product
     int64_t rows
     int64_t first_panel
+    int64_t direction
     int64_t panels
     bint streams  # the right operand is too large to stay in the cache
 
@@ -70,8 +71,8 @@ cdef inline void sum_rows(const Tile* tile, vec sums[][4], int rows, int vectors
     cdef int64_t run, position, width = tile.product.right.width, step = tile.product.left_step
     cdef int64_t ahead_step = tile.ahead_step
     cdef int row, vector
-    for row in range(rows):  # surplus rows repeat the last one and are never stored
-        left[row] = tile.product.left + tile.left_rows[min(row, tile.row_count - 1)]
+    for row in range(rows):
+        left[row] = tile.product.left + tile.left_rows[row]
     for run in range(tile.run_count):
         weights = tile.panel + tile.runs[run].depth * width
         position = tile.runs[run].offset
@@ -125,38 +126,49 @@ cdef inline void add_rows(
     cdef const float* source
     cdef int row, vector
     for row in range(rows):
-        source = terms + tile.output_rows[min(row, tile.row_count - 1)] + tile.column
+        source = terms + tile.output_rows[row] + tile.column
         for vector in range(vectors):
-            sums[row][vector] += load_up_to(source + vector * LANES, lanes_of(tile, vector, vectors))
+            sums[row][vector] += load_up_to(source, lanes_of(tile, vector, vectors))
+            source += LANES
 
 
 cdef inline void finish_rows(const Tile* tile, vec sums[][4], int rows, int vectors) noexcept nogil:
     """As `epilogue.finish`, but with each test made once for the whole tile."""
     cdef const Epilogue* epilogue = &tile.product.epilogue
-    cdef vec scale, shift
-    cdef int64_t column
+    cdef vec scale, shift, low = splat(epilogue.low), high = splat(epilogue.high)
+    cdef int64_t lanes
     cdef int row, vector
-    if epilogue.scale != NULL or epilogue.shift != NULL:
-        for vector in range(vectors):
-            column, scale, shift = tile.column + vector * LANES, splat(1), splat(-0.0)
-            if epilogue.scale != NULL:
-                scale = load_up_to(epilogue.scale + column, lanes_of(tile, vector, vectors))
-            if epilogue.shift != NULL:
-                shift = load_up_to(epilogue.shift + column, lanes_of(tile, vector, vectors))
-            for row in range(rows):
-                sums[row][vector] = sums[row][vector] * scale + shift
+    for vector in range(vectors):
+        lanes = lanes_of(tile, vector, vectors)
+        scale = scale_of(epilogue, tile.column + vector * LANES, lanes)
+        shift = shift_of(epilogue, tile.column + vector * LANES, lanes)
+        for row in range(rows):
+            sums[row][vector] = sums[row][vector] * scale + shift
     if epilogue.residual != NULL:
         add_rows(tile, epilogue.residual, sums, rows, vectors)
     if clamps(epilogue):
         for row in range(rows):
             for vector in range(vectors):
-                sums[row][vector] = clamp(sums[row][vector], splat(epilogue.low), splat(epilogue.high))
+                sums[row][vector] = clamp(sums[row][vector], low, high)
+
+
+cdef inline void store_rows(
+    const Tile* tile, vec sums[][4], int rows, int vectors, int64_t last_lanes
+) noexcept nogil:
+    cdef const int64_t* offsets = tile.output_rows
+    cdef float* output = tile.product.output + tile.column
+    cdef float* target
+    cdef int row, vector
+    for row in range(rows):
+        target = output + offsets[row]
+        for vector in range(vectors - 1):
+            store(target + vector * LANES, sums[row][vector])
+        store_up_to(target + (vectors - 1) * LANES, sums[row][vectors - 1], last_lanes)
 
 
 cdef inline void run_tile(const Tile* tile, int rows, int vectors) noexcept nogil:
     """`rows` and `vectors` are constants wherever this is inlined, so the sums are registers."""
     cdef vec sums[MOST_TILE_ROWS][4]
-    cdef float* target
     cdef int row, vector
     for row in range(max(rows, 4)):
         for vector in range(vectors):
@@ -169,36 +181,31 @@ cdef inline void run_tile(const Tile* tile, int rows, int vectors) noexcept nogi
         add_rows(tile, tile.product.output, sums, rows, vectors)
     if tile.finishes:
         finish_rows(tile, sums, rows, vectors)
-    for row in range(rows):
-        if row < tile.row_count:
-            target = tile.product.output + tile.output_rows[row] + tile.column
-            for vector in range(vectors):
-                store_up_to(target + vector * LANES, sums[row][vector], lanes_of(tile, vector, vectors))
+    if tile.column_count == vectors * LANES:
+        store_rows(tile, sums, rows, vectors, LANES)
+    else:
+        store_rows(tile, sums, rows, vectors, tile.column_count % LANES)
 
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
     """Walks down a block of rows. The first tiles share out the fetching of the next weights."""
     cdef int height = 6 if 8 * vectors == REGISTERS else MOST_TILE_ROWS
-    cdef int64_t run, lines = 0, fetching = tile.product.right.width // LINE
-    for run in range(tile.run_count):
-        lines += tile.runs[run].length
-    while rows > 0:
-        tile.row_count = min(rows, height)
-        if rows > 4:
-            run_tile(tile, height, vectors)
-        elif rows > 2:
-            run_tile(tile, 4, vectors)
-        elif rows == 2:
-            run_tile(tile, 2, vectors)
-        else:
-            run_tile(tile, 1, vectors)
+    cdef int64_t fetching = tile.product.right.width // LINE
+    while rows > 4:
+        run_tile(tile, height, vectors)
         rows -= height
         tile.left_rows += height
         tile.output_rows += height
-        tile.ahead += lines * tile.ahead_step
+        tile.ahead += tile.depth * tile.ahead_step
         fetching -= 1
         if fetching <= 0:
             tile.ahead, tile.ahead_step = tile.panel, 0
+    if rows > 2:
+        run_tile(tile, 4, vectors)
+    elif rows == 2:
+        run_tile(tile, 2, vectors)
+    elif rows == 1:
+        run_tile(tile, 1, vectors)
 
 
 cdef void run_tiles_1(Tile* tile, int64_t rows) noexcept nogil:
@@ -240,15 +247,14 @@ cdef void run_panel(
         while room and tile.run_count < MOST_BLOCK_RUNS and next_run < product.run_count:
             run = &runs[tile.run_count]
             run[0] = product.runs[next_run]
-            run[0] = Run(
-                run.offset + done * product.left_step, run.depth + done, min(run.length - done, room)
-            )
+            run.offset += done * product.left_step
+            run.depth, run.length = run.depth + done, min(run.length - done, room)
             tile.run_count += 1
             room -= run.length
             done += run.length
             if done == product.runs[next_run].length:
                 next_run, done = next_run + 1, 0
-        tile.finishes = next_run == product.run_count
+        tile.finishes, tile.depth = next_run == product.run_count, BLOCK_DEPTH - room
         tile.left_rows, tile.output_rows, tile.ahead, tile.ahead_step = left, output, tile.panel, 0
         if blocks.streams and run != NULL:
             tile.ahead, tile.ahead_step = tile.panel + (run.depth + run.length) * right.width, LINE
@@ -256,33 +262,37 @@ cdef void run_panel(
         tile.continues = True
 
 
-cdef void list_rows(
+cdef inline void list_rows(
     const Rows* rows, int64_t first, int64_t count, int64_t* left, int64_t* output
 ) noexcept nogil:
-    cdef int last = rows.rank - 1
-    cdef int64_t index, remaining = 0
-    for index in range(count):
-        if remaining:
-            left[index] = left[index - 1] + rows.left_strides[last]
-            output[index] = output[index - 1] + rows.output_strides[last]
-        else:
-            locate(rows, first + index, &left[index], &output[index])
-            remaining = rows.sizes[last] - (first + index) % rows.sizes[last] if rows.rank else 1
-        remaining -= 1
+    """Repeats the last row to fill a tile, which then computes and stores it more than once."""
+    cdef int last = max(rows.rank - 1, 0)
+    cdef int64_t left_stride = rows.left_strides[last], output_stride = rows.output_strides[last]
+    cdef int64_t index, length = count, done = 0, left_start, output_start
+    while done < count:
+        locate(rows, first + done, &left_start, &output_start)
+        if last:
+            length = min(count - done, rows.sizes[last] - (first + done) % rows.sizes[last])
+        for index in range(length):
+            left[done + index] = left_start + index * left_stride
+            output[done + index] = output_start + index * output_stride
+        done += length
+    for index in range(count, count + 3):
+        left[index], output[index] = left[count - 1], output[count - 1]
 
 
 cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     """An item is one panel of one block of rows."""
     cdef const Blocks* blocks = <const Blocks*>context
-    cdef int64_t left[MOST_BLOCK_ROWS]
-    cdef int64_t output[MOST_BLOCK_ROWS]
+    cdef int64_t left[MOST_BLOCK_ROWS + 3]
+    cdef int64_t output[MOST_BLOCK_ROWS + 3]
     cdef int64_t first = start // blocks.panels * blocks.rows, panel = start % blocks.panels
     cdef int64_t item, rows = 0
     for item in range(start, stop):
         if item == start or panel == 0:
             rows = min(blocks.rows, blocks.product.rows.count - first)
             list_rows(&blocks.product.rows, first, rows, left, output)
-        run_panel(blocks, blocks.first_panel + panel, left, output, rows)
+        run_panel(blocks, blocks.first_panel + panel * blocks.direction, left, output, rows)
         panel += 1
         if panel == blocks.panels:
             first, panel = first + blocks.rows, 0
@@ -299,6 +309,12 @@ cdef void multiply(Call* call, const Product* product) noexcept nogil:
     blocks.first_panel = product.first_column // width
     blocks.panels = (product.stop_column - 1) // width + 1 - blocks.first_panel
     blocks.streams = rows > 1 and depth * blocks.panels * width > CACHED_FLOATS
+    blocks.direction = 1
+    if call != NULL and rows <= 2:
+        # A loop that meets the same weights again starts with those that are still in the cache.
+        call.goes_backwards = not call.goes_backwards
+        if call.goes_backwards:
+            blocks.first_panel, blocks.direction = blocks.first_panel + blocks.panels - 1, -1
     if rows > ROW_GRAIN:
         # Weights that stream are worth reusing for as many rows as the cache holds.
         blocks.rows = 2 * ROW_GRAIN

@@ -29,6 +29,7 @@ cdef extern from "vector.h" nogil:
     vec larger(vec a, vec b)  # b if either is NaN
     vec smaller(vec a, vec b)  # b if either is NaN
     vec root(vec value)
+    vec in_register(vec value)  # stops the compiler from loading it again for each use
     void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
 
 

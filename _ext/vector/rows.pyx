@@ -8,11 +8,11 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, may_overwrite
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, share
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, finish
+from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, finish, scale_of, shift_of
 from tensorlet._ext.vector.functions cimport exp
 from tensorlet._ext.vector.lanes cimport (
-    LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat, store,
-    store_part, store_up_to, vec,
+    LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat,
+    store, store_part, vec,
 )
 
 cdef struct Job:
@@ -30,7 +30,9 @@ cdef inline vec load_tail(const float* row, int64_t length, float filler) noexce
     return choose(first_lanes(count), load_part(row + length - count, count), splat(filler))
 
 
-cdef inline void softmax(const float* source, float* target, int64_t length, bint as_logarithm) noexcept nogil:
+cdef inline void softmax(
+    const float* source, float* target, int64_t length, bint as_logarithm
+) noexcept nogil:
     cdef int64_t index, whole = length // LANES
     cdef vec tail = load_tail(source, length, -INFINITY)
     cdef vec peak = tail, total = splat(0), powers
@@ -90,8 +92,9 @@ cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worke
         for index in range((length + LANES - 1) // LANES):
             column = index * LANES
             centered = (load_up_to(source + column, length - column) - splat(mean)) * factor
-            centered = finish(&job.epilogue, centered, row * length, column, length - column)
-            store_up_to(job.target + row * length + column, centered, length - column)
+            centered *= scale_of(&job.epilogue, column, length - column)
+            centered += shift_of(&job.epilogue, column, length - column)
+            finish(&job.epilogue, centered, job.target, row * length + column, length - column)
 
 
 cdef int prepare(Call* call, Job* job, Tensor** inputs, Tensor* output) except -1 nogil:
@@ -139,5 +142,5 @@ cdef class Standardize(Finishing):
         if not self.read_epilogue(call, inputs + 1, outputs, job.length, &job.epilogue):
             return DECLINED
         job.epsilon = self.epsilon
-        parallel_for(call, standardize_rows, &job, outputs.size // job.length, 15 + job.length / 6.0)
+        parallel_for(call, standardize_rows, &job, outputs.size // job.length, 9 + job.length / 6.0)
         return DONE

@@ -1,0 +1,49 @@
+"""Finds loop counters, which the loop step compares and increments by itself.
+
+The condition's results become its remaining verdict, followed by each counter and its limit.
+"""
+
+import numpy as np
+
+from tensorlet.compiler.nodes import constant, is_loop
+from tensorlet.compiler.patterns import listed, made_by
+from tensorlet.core import dtypes
+from tensorlet.graph.form import Graph, Node, Value
+
+
+def find_counters(graph: Graph) -> None:
+    for node in graph.walk():
+        if is_loop(node):
+            _find_counters(node)
+
+
+def _find_counters(loop: Node) -> None:
+    condition, body = loop.blocks
+    (verdict,) = condition.results
+    both = made_by(verdict, "LogicalAnd")
+    varying = {*condition.nodes, *(variable.node for variable in body.arguments)}
+    others: list[Value] = []
+    counters: list[Value] = []
+    for test in both.inputs if both else [verdict]:
+        less = made_by(test, "Less")
+        if less and less.inputs[1].node not in varying and _take_over(loop, less.inputs[0]):
+            counters += less.inputs
+        else:
+            others.append(test)
+    if counters:
+        condition.results = (others or [constant(np.array(True), dtypes.BOOL)]) + counters
+
+
+def _take_over(loop: Node, variable: Value) -> bool:
+    """Removes the body's increment of a variable, if it is an int32 scalar that goes up by one."""
+    body = loop.blocks[1]
+    if variable not in body.arguments or variable.dtype != dtypes.INT32:
+        return False
+    port = body.arguments.index(variable)
+    update = made_by(body.results[port], "AddV2")
+    if not update or update.inputs[0] != variable or listed(update.inputs[1], 0) != 1:
+        return False
+    if listed(loop.inputs[port], 0) is None:
+        return False
+    body.results[port] = variable
+    return True
