@@ -1,12 +1,12 @@
 """The steps of a plan: kernels, loops and branches over one flat array of slots."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int32_t, uint64_t
 
-from tensorlet._ext.kernel cimport DONE, Kernel, invalid
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, invalid
 from tensorlet._ext.memory cimport allocate, recycle_scratch, release
 from tensorlet._ext.numpy_context cimport enter_numpy, leave_numpy
 from tensorlet._ext.tensor cimport BOOL, INT32, OPAQUE, share
@@ -80,6 +80,24 @@ cdef class Step:
         return 0
 
 
+ctypedef int (*Unchecked)(PyObject* kernel, Frame* frame, Tensor* outputs) noexcept nogil
+
+
+cdef int run_kernel(PyObject* kernel, Frame* frame, Tensor* outputs) except -1 nogil:
+    return (<Kernel>kernel).run(frame.call, frame.operands, outputs)
+
+
+cdef int run_or_decline(PyObject* kernel, Frame* frame, Tensor* outputs) noexcept nogil:
+    """Leaves errors to the site, which can hold them back until the results are needed."""
+    cdef int status = (<Unchecked>run_kernel)(kernel, frame, outputs)
+    if status >= 0:
+        return status
+    hold_gil(frame.call)
+    with gil:
+        PyErr_Clear()
+    return DECLINED
+
+
 @cython.final
 cdef class Compute(Step):
     """Runs a native kernel and, if there is none or it declines, calls the site."""
@@ -89,10 +107,12 @@ cdef class Compute(Step):
     cdef object output_dtypes
     cdef int output_count
     cdef uint64_t expiring
+    cdef bint is_early
 
     def __init__(self, site, inputs, first_output, releases, kernel, input_dtypes, output_dtypes):
         cdef int index
         self.kernel = kernel
+        self.is_early = site.is_early
         self.output_dtypes = output_dtypes
         self.output_count = len(output_dtypes)
         if kernel is not None:
@@ -109,7 +129,10 @@ cdef class Compute(Step):
         cdef int index, status
         if self.kernel is not None and self.gather(frame):
             frame.call.expiring = self.expiring
-            status = self.kernel.run(frame.call, frame.operands, outputs)
+            if self.is_early:
+                status = run_or_decline(<PyObject*>self.kernel, frame, outputs)
+            else:
+                status = self.kernel.run(frame.call, frame.operands, outputs)
             if frame.call.step_scratch != NULL:
                 recycle_scratch(frame.call)
             if status == DONE:
@@ -164,21 +187,28 @@ cdef inline bint is_true(const Tensor* condition) except -1 nogil:
 
 @cython.final
 cdef class Loop(Step):
-    """The loop variables live in the output slots, followed by as many spare ones.
+    """The loop variables live in the output slots. No variable's update is another variable.
 
     After its verdict, the condition's results pair each int32 counter with its limit.
     """
 
     cdef Block condition
     cdef Block body
+    cdef Slots spent
 
     def __init__(self, site, inputs, first_output, releases, Block condition, Block body):
         self.condition = condition
         self.body = body
+        variables = range(first_output, first_output + len(inputs))
+        leftovers = [body.releases.items[index] for index in range(body.releases.count)]
+        fill(&self.spent, [slot for slot in leftovers if slot not in variables])
+
+    def __dealloc__(self):
+        PyMem_Free(self.spent.items)
 
     cdef int run(self, Frame* frame) except -1 nogil:
         cdef Tensor* variables = &frame.slots[self.first_output]
-        cdef Tensor* updated = variables + self.inputs.count
+        cdef Tensor* update
         cdef int index
         cdef bint goes_on
         for index in range(self.inputs.count):
@@ -191,10 +221,12 @@ cdef class Loop(Step):
             if not goes_on:
                 return 0
             self.body.run(frame)
-            self.body.hand_over(frame, updated)
             for index in range(self.inputs.count):
-                variables[index] = updated[index]
-                updated[index].buffer = NULL
+                update = &frame.slots[self.body.results.items[index]]
+                if update != &variables[index]:
+                    release(frame.call, &variables[index])
+                    share(&variables[index], update)
+            release_all(frame, &self.spent)
             for index in range(1, self.condition.results.count, 2):
                 increment(frame.call, &frame.slots[self.condition.results.items[index]])
 
@@ -244,7 +276,10 @@ cdef class Branch(Step):
             return invalid("the branch index must be a scalar, but has rank %lld", selector.rank)
         cdef PyObject* block = self.first_block[index if 0 <= index <= self.last else self.last]
         (<Block>block).run(frame)
-        (<Block>block).hand_over(frame, &frame.slots[self.first_output])
+        for index in range((<Block>block).results.count):
+            result = &frame.slots[(<Block>block).results.items[index]]
+            share(&frame.slots[self.first_output + index], result)
+        release_all(frame, &(<Block>block).releases)
         return 0
 
 
@@ -285,9 +320,3 @@ cdef class Block:
             account(frame)
         frame.site = outer
         return 0
-
-    cdef void hand_over(self, Frame* frame, Tensor* targets) noexcept nogil:
-        cdef int index
-        for index in range(self.results.count):
-            share(&targets[index], &frame.slots[self.results.items[index]])
-        release_all(frame, &self.releases)

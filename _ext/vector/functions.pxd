@@ -1,4 +1,4 @@
-# Elementary functions, within 4 ULP, and right on NaN, infinities and signed zeros.
+# Elementary functions, within 4 ULP (erf, erfc: 8), and right on NaN, infinities and signed zeros.
 # The polynomials are minimax fits on the reduced ranges that their functions name.
 
 from libc.math cimport INFINITY, NAN, cosf, sinf

@@ -22,7 +22,7 @@ class _Chain:
     length: int = 0
 
 
-def fuse_chains(graph: Graph, fixed: set[Node], early: set[Node]) -> None:
+def fuse_chains(graph: Graph, fixed: set[Node], early: dict[Node, Graph]) -> None:
     fuser = _Fuser(graph, fixed, early)
     for block in list(graphs(graph)):
         fuser.fuse(block)
@@ -30,7 +30,7 @@ def fuse_chains(graph: Graph, fixed: set[Node], early: set[Node]) -> None:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph, fixed: set[Node], early: set[Node]) -> None:
+    def __init__(self, graph: Graph, fixed: set[Node], early: dict[Node, Graph]) -> None:
         self.uses = count_uses(graph)
         self.early = early
         self.renamed: dict[Value, Value] = {}
@@ -70,6 +70,8 @@ class _Fuser:
         for chain, source in feeding.items():
             fits = joined.length + chain.length <= MAX_INSTRUCTIONS
             fits &= len(joined.inputs) + len(chain.inputs) + len(node.inputs) <= MAX_INPUTS
+            # A step fails as a whole, so work that may prove needless must not join other work.
+            fits &= self.early.get(source) is self.early.get(node)
             if not fits or (source in self.reduced and node not in self.reduced):
                 self._close(chain)
                 continue
@@ -102,7 +104,7 @@ class _Fuser:
         unfused = extract(nodes, inputs, outputs)
         types = [value.dtype for value in outputs]
         fused = fused_node("Elementwise", nodes[-1], inputs, types, lambda: kernel, lambda: unfused)
-        if not self.early.isdisjoint(nodes):
-            self.early.add(fused)
+        if nodes[-1] in self.early:
+            self.early[fused] = self.early[nodes[-1]]
         self.renamed.update(zip(outputs, fused.outputs, strict=True))
         self.nodes.append(fused)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any, TypeAlias
 
-from tensorlet.compiler.nodes import known
+from tensorlet.compiler.nodes import known_small
 from tensorlet.graph.form import Node, Value
 from tensorlet.ops.registry import Effect
 
@@ -25,8 +25,8 @@ def made_by(value: Value, *names: str) -> Node | None:
 
 
 def listed(value: Value, rank: int) -> Any:
-    """A constant of this rank as Python numbers in lists, or None."""
-    contents = known(value)
+    """A small constant of this rank as Python numbers in lists, or None."""
+    contents = known_small(value)
     return contents.tolist() if contents is not None and contents.ndim == rank else None
 
 
@@ -36,7 +36,8 @@ def matches(pattern: Pattern, value: Value, bound: Bindings) -> Iterator[Binding
             yield bound | {pattern: value}
         return
     name, _, op = str(pattern[0]).rpartition("=")
-    if (node := made_by(value, op)) and bound.get(name, value) == value:
+    node = made_by(value, op)
+    if node and len(node.inputs) == len(pattern) - 1 and bound.get(name, value) == value:
         for inputs in permutations(node.inputs) if op in _COMMUTATIVE else [node.inputs]:
             yield from _all_match(pattern[1:], inputs, bound | {name: value} if name else bound)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorlet._ext.cell import Cell
 from tensorlet.compiler.builder import Builder
-from tensorlet.compiler.nodes import CONSTANT, count_uses, graphs, is_loop, known
+from tensorlet.compiler.nodes import CONSTANT, count_uses, graphs, is_loop, known, known_small
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import OpError
@@ -49,7 +49,7 @@ class Rewriter(Builder):
     """Levels number the blocks around the current node, from the prelude inwards.
 
     Attributes:
-        early: The nodes that were moved out of a block which may never run.
+        early: The nodes that were moved out of a block which may never run, with that block.
         cells: The variables that the prelude reads, with the shapes that rules rely on.
         notes: What rules recorded about values, for later rules.
     """
@@ -64,10 +64,11 @@ class Rewriter(Builder):
         self.op_names = {node.op.name for node in graph.walk()}
         self.is_constant_cell = _constant_cells(graph, unsteady)
         self.prelude: list[Node] = []
-        self.early: set[Node] = set()
+        self.early: dict[Node, Graph] = {}
         self.cells: dict[Cell, Shape] = {}
         self.notes: dict[Value, Any] = {}
         self._open = [self.prelude, self.nodes]
+        self._block = graph
         self._floor = BODY  # the innermost branch, which only the prelude may take nodes from
         self._levels: dict[Node, int] = {value.node: BODY for value in graph.arguments}
         self._shapes: dict[Value, Shape] = {}
@@ -91,14 +92,14 @@ class Rewriter(Builder):
         graph.results = [replaced.get(value, value) for value in graph.results]
 
     def _rewrite_block(self, block: Graph, repeats: bool) -> None:
-        floor = self._floor
+        outer, floor = self._block, self._floor
         with self.block() as nodes:
             self._open.append(nodes)
-            self._floor = floor if repeats else self.depth
+            self._block, self._floor = block, floor if repeats else self.depth
             self._levels.update((value.node, self.depth) for value in block.arguments)
             self.rewrite(block)
             self._open.pop()
-        self._floor = floor
+        self._block, self._floor = outer, floor
 
     @property
     def depth(self) -> int:
@@ -154,7 +155,7 @@ class Rewriter(Builder):
             if node.op.kernel is None and "unfused" not in node.attrs:
                 level = self.depth  # only errors raised in Python can wait
             else:
-                self.early.add(node)
+                self.early[node] = self._block
         if level > PRELUDE:
             levels[node] = level
         else:
@@ -163,7 +164,7 @@ class Rewriter(Builder):
         return node.outputs
 
     def _note_shapes(self, node: Node) -> None:
-        inputs = [Static(self.fixed_shape(value), known(value)) for value in node.inputs]
+        inputs = [Static(self.fixed_shape(value), known_small(value)) for value in node.inputs]
         if node.op.shape_rule is not None:
             try:
                 shapes = node.op.infer_shapes(node.attrs, inputs)

@@ -16,6 +16,7 @@ class Site:
     """A node without its inputs, so that a plan does not keep the graph alive."""
 
     __slots__ = ("kernel", "node", "prepare")
+    is_early = False
 
     def __init__(self, node: Node, prepare: Callable[[Node], Callable[..., Sequence[Any]]]) -> None:
         self.node = Node(node.op, (), node.attrs, node.dtypes, node.name, node.origin)
@@ -55,6 +56,7 @@ class EarlySite(Site):
     """For a node moved out of a block that may never run: its error waits in its results."""
 
     __slots__ = ()
+    is_early = True
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         try:

@@ -41,6 +41,8 @@ def _project_all_steps(rewriter: Rewriter, product: Product) -> Value | None:
     original = product.reference.nodes[-1]
     if not (item and sequence and original.op.name == "MatMul") or product.residual:
         return None
+    if original.attrs["transpose_a"]:
+        return None
     if not rewriter.would_hoist(sequence.inputs[0], *product.operands[1:]):
         return None
     transposed = original.attrs["transpose_b"]

@@ -1,0 +1,185 @@
+"""Products become one step together with the ops around them, and near misses keep the answer."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from programs import Program, check, normal, steady_steps
+
+X, IMAGES = normal(6, 5), normal(2, 7, 6, 5)
+W, BIAS, GAIN = normal(5, 6), normal(6), normal(6, seed=1)
+FILTERS = normal(3, 2, 5, 6)
+
+PRODUCTS = {
+    "MatMul": (X, lambda x: x @ W),
+    "BatchMatMulV2": (IMAGES, lambda x: tf.matmul(x, W.T, adjoint_b=True)),
+    "Einsum": (IMAGES, lambda x: tf.einsum("abcd,cde->abe", x, normal(6, 5, 6))),
+    "Conv2D": (IMAGES, lambda x: tf.nn.conv2d(x, FILTERS, 2, "SAME")),
+    "Conv3D": (IMAGES[None], lambda x: tf.nn.conv3d(x, FILTERS[None], [1] * 5, "VALID")),
+    "Conv2DBackpropInput": (
+        IMAGES,
+        lambda x: tf.nn.conv2d_transpose(x, normal(3, 3, 6, 5), [2, 14, 12, 6], 2),
+    ),
+    "DepthwiseConv2dNative": (
+        normal(2, 7, 6, 3),
+        lambda x: tf.nn.depthwise_conv2d(x, normal(3, 3, 3, 2), [1] * 4, "SAME"),
+    ),
+}
+
+EPILOGUES = {
+    "bias and relu": lambda y, _: tf.nn.relu(tf.nn.bias_add(y, BIAS)),
+    "shifts and scales": lambda y, _: (BIAS + (y - BIAS) * GAIN) * 0.5 + 1,
+    "residual": lambda y, other: tf.nn.relu6(other + y * GAIN + BIAS),
+    "nested clamps": lambda y, _: tf.clip_by_value(tf.minimum(tf.nn.relu(y), 2.0), -1.0, 1.0),
+    "disjoint clamps": lambda y, _: tf.maximum(tf.minimum(y, -1.0), 3.0),
+}
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize("op", PRODUCTS)
+def test_an_epilogue_joins_its_product(op, epilogue):
+    x, product = PRODUCTS[op]
+    residual = normal(*product(tf.constant(x)).shape, seed=2)
+    steps = steady_steps(lambda x, other: EPILOGUES[epilogue](product(x), other), x, residual)
+    assert steps == [f"Fused{op}"]
+
+
+NEAR_MISSES = {
+    "bias for each row": lambda y: y + normal(6, 1),
+    "bias for each element": lambda y: y + normal(6, 6),
+    "bias that adds axes": lambda y: tf.nn.relu(y * GAIN + BIAS[None, None]),
+    "bias of one element": lambda y: y * normal(1, 1, 1) - normal(1),
+    "subtracted product": lambda y: BIAS - y,
+    "divided product": lambda y: GAIN / y,
+    "bias after a clamp": lambda y: (tf.nn.relu(y) + BIAS) * GAIN,
+    "scale after a residual": lambda y: (y + tf.reverse(y, [0])) * GAIN,
+    "added to itself": lambda y: y + y,
+    "shared product": lambda y: [y, y + BIAS, tf.nn.relu(y)],
+    "shared sum": lambda y: [biased := y + BIAS, tf.nn.relu(biased), biased * GAIN],
+    "bounds for each column": lambda y: tf.maximum(y, BIAS),
+    "crossed bounds": lambda y: tf.raw_ops.ClipByValue(t=y, clip_value_min=1, clip_value_max=0),
+    "bound that adds an axis": lambda y: tf.minimum(y, np.ones((1, 1, 1), np.float32)),
+    "reshaped across columns": lambda y: tf.reshape(y, [-1, 3]) + normal(3),
+    "reshaped across rows": lambda y: tf.reshape(y, [-1, 2, 6]) + normal(2, 6),
+    "channels first": lambda y: tf.nn.bias_add(tf.reshape(y, [1, 6, 1, 6]), BIAS, "NCHW"),
+}
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_near_misses(name):
+    assert check(lambda x: NEAR_MISSES[name](x @ W), X)
+
+
+@pytest.mark.parametrize("shape", [(6,), (6, 1), (), (3, 6, 6), (1, 6, 6), (4, 6)])
+def test_a_residual_that_broadcasts_or_does_not_fit(shape):
+    check(lambda x, other: tf.nn.relu(x @ W + BIAS + other), X, normal(*shape))
+
+
+def test_a_single_column_is_broadcast_by_its_bias():
+    assert check(lambda x: tf.nn.relu(x @ normal(5, 1) + BIAS), X)
+    assert check(lambda x, w: x @ w * GAIN, X, normal(5, 1))
+
+
+def test_clamps_keep_nan():
+    x = np.where(X > 1, np.float32("nan"), X)
+    assert steady_steps(lambda x: tf.nn.relu6(x @ W), x) == ["FusedMatMul"]
+
+
+def test_empty_and_mismatched_operands():
+    program = Program(lambda x, w: tf.nn.relu(x @ w + BIAS), X, W)
+    assert program.check(X[:0], W)
+    assert program.check(X[:, :0], W[:0])
+    assert program.check(X, W[:4]) is None
+    assert program.check(X, W[:, :4]) is None
+
+
+def test_a_bias_moves_ahead_of_a_reshape():
+    def heads(x):
+        return tf.nn.relu(tf.reshape(x @ W, [-1, 2, 3]) + normal(2, 3))
+
+    assert steady_steps(heads, X) == ["FusedMatMul", "Reshape"]
+
+
+@pytest.mark.parametrize(
+    ("margins", "padding", "is_absorbed"),
+    [
+        ([[0, 0], [1, 2], [4, 0], [0, 0]], "VALID", True),
+        ([[0, 0], [1, 2], [4, 0], [0, 0]], "SAME", False),
+        ([[1, 0], [1, 1], [1, 1], [0, 0]], "VALID", False),
+    ],
+)
+@pytest.mark.parametrize("convolve", [tf.nn.conv2d, tf.nn.depthwise_conv2d])
+def test_padding_joins_a_convolution(convolve, margins, padding, is_absorbed):
+    def padded(x):
+        return convolve(tf.pad(x, margins), FILTERS, [1, 2, 2, 1], padding)
+
+    assert (len(steady_steps(padded, IMAGES)) == 1) == is_absorbed
+
+
+def test_packed_and_folded_variables_follow_assignments():
+    filters, mean = tf.Variable(FILTERS), tf.Variable(BIAS)
+
+    def layer(x):
+        y = tf.nn.conv2d(x, filters, 1, "SAME")
+        return tf.compat.v1.nn.fused_batch_norm(y, GAIN, BIAS, mean, GAIN**2, is_training=False)[0]
+
+    program = Program(layer, IMAGES)
+    for variable in (filters, mean, filters):
+        program.assign(variable, 1 - variable.numpy())
+        assert len(program.check(IMAGES)) > 1
+        assert program.check(IMAGES) == ["FusedConv2D"]
+
+
+def test_variables_may_change_shape():
+    weights, bias = (
+        tf.Variable(W, shape=[None, None]),
+        tf.Variable(BIAS, shape=tf.TensorShape(None)),
+    )
+    program = Program(lambda x: tf.nn.relu(x @ weights + bias), X)
+    assert program.check(X)
+    for variable, shape in [(bias, (6, 1)), (weights, (5, 40)), (bias, (2, 1, 40)), (bias, (7,))]:
+        program.assign(variable, normal(*shape))
+        assert bool(program.check(X)) == (shape != (7,))
+
+
+def test_an_embedding_is_read_without_its_variable():
+    table = tf.Variable(W)
+    program = Program(lambda ids: tf.gather(table, ids), np.int32([4, 0]))
+    program.check(np.int32([4, 0]))
+    program.assign(table, -W)
+    program.check(np.int32([4, 0]))
+    assert program.check(np.int32([1])) == ["GatherV2"]
+    assert program.check(np.int32([5])) is None
+
+
+def recurrence(project):
+    def run(sequence, length):
+        inputs = tf.TensorArray(tf.float32, tf.shape(sequence)[0]).unstack(sequence)
+
+        def step(index, state):
+            return index + 1, tf.tanh(project(inputs.read(index)) + state)
+
+        anything = tf.TensorShape([]), tf.TensorShape(None)
+        return tf.while_loop(lambda index, _: index < length, step, (0, 0.0), anything)[1]
+
+    return run
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_recurrent_layer_projects_all_steps_at_once(transposed):
+    layer = recurrence(lambda x: tf.matmul(x, W.T if transposed else W, False, transposed) + BIAS)
+    steps = steady_steps(layer, normal(4, 3, 5), np.int32(4))
+    assert sum("MatMul" in step for step in steps) == 1
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        lambda x: tf.matmul(x, W, transpose_a=True),
+        lambda x: tf.matmul(W.T, x),
+        lambda x: x @ x,
+        lambda x: tf.nn.relu(x @ W + BIAS) * GAIN,
+    ],
+)
+@pytest.mark.parametrize("length", [0, 3])
+def test_other_projections_in_a_loop(project, length):
+    assert check(recurrence(project), normal(4, 5, 5), np.int32(length))

@@ -1,0 +1,84 @@
+"""Compiles functions written in TensorFlow, and checks them against TensorFlow's eager answers."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from oracle import assert_same
+
+from tensorlet._ext import executor
+from tensorlet._ext.cell import Cell
+from tensorlet.core import errors
+from tensorlet.engine.confinement import FileAccess
+from tensorlet.engine.execution import compile_function
+from tensorlet.engine.scope import ModelScope, Settings
+from tensorlet.graph.function import Library
+from tensorlet.protos import FunctionDef
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def library_of(definitions):
+    """With three threads on any machine, so that work is shared out unevenly."""
+    return Library(ModelScope(FileAccess(), Settings(threads=3)), definitions)
+
+
+def observed(call, *arguments):
+    """A call's results, and the ops of its steps. A star marks those that ran in Python."""
+    steps = []
+    executor.observe(lambda site, *_: steps.append(site.node.op.name + "*" * bool(site.kernel)))
+    try:
+        return call(*arguments), steps
+    finally:
+        executor.observe(None)
+
+
+class Program:
+    """Takes arguments of the examples' dtypes and ranks, and has its own copy of each variable."""
+
+    def __init__(self, body, *examples):
+        self.body = body
+        specs = [tf.TensorSpec([None] * each.ndim, each.dtype) for each in examples]
+        traced = tf.function(lambda *inputs: tf.nest.flatten(body(*inputs)), autograph=False)
+        concrete = traced.get_concrete_function(*specs)
+        protos = [concrete.function_def, *concrete.graph.as_graph_def().library.function]
+        definitions = [FunctionDef.FromString(proto.SerializeToString()) for proto in protos]
+        self.cells = {}
+        for variable in concrete.variables:
+            self.cells[id(variable.handle)] = Cell(np.dtype(variable.dtype.as_numpy_dtype))
+            self.cells[id(variable.handle)].store(np.array(variable.numpy()))
+        captures = [self.cells.get(id(each)) or np.array(each) for each in concrete.captured_inputs]
+        function = library_of(definitions).function(definitions[0].signature.name)
+        self.plan = compile_function(function, captures)
+
+    def assign(self, variable, value):
+        variable.assign(value)
+        self.cells[id(variable.handle)].store(np.array(value))
+
+    def value_of(self, variable):
+        return self.cells[id(variable.handle)].read()
+
+    def check(self, *arguments, tolerance=None):
+        """Both give the same results or both refuse. Returns the steps that ran."""
+        arguments = [np.asarray(argument) for argument in arguments]
+        try:
+            want = self.body(*map(tf.constant, arguments))
+        except tf.errors.InvalidArgumentError:
+            with pytest.raises(errors.InvalidArgumentError):
+                self.plan(*arguments)
+            return None
+        got, steps = observed(self.plan, *arguments)
+        assert_same(got, want, tolerance)
+        return steps
+
+
+def check(body, *arguments, tolerance=None):
+    return Program(body, *arguments).check(*arguments, tolerance=tolerance)
+
+
+def steady_steps(body, *arguments):
+    """Checks a function, and lists the steps of a call that has no weights left to prepare."""
+    program = Program(body, *arguments)
+    program.check(*arguments)
+    return program.check(*arguments)
