@@ -2,12 +2,22 @@
 
 from libc.stdio cimport snprintf
 
+from tensorlet._ext.tensor cimport share
+
 from tensorlet.core.errors import InvalidArgumentError
 
 
 cdef class Kernel:
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         return DECLINED
+
+
+cdef class Forward(Kernel):
+    """Gives its input, as it is."""
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        share(outputs, inputs[0])
+        return DONE
 
 
 cdef int invalid(const char* message, long long first=0, long long second=0) except -1 nogil:

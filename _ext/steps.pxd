@@ -32,4 +32,3 @@ cdef class Block:
     cdef Slots results
     cdef Slots releases
     cdef int run(self, Frame* frame) except -1 nogil
-    cdef void hand_over(self, Frame* frame, Tensor* targets) noexcept nogil

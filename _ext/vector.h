@@ -35,9 +35,13 @@ HELPER float lane(vec v, int index) { return v[index]; }
 HELPER ivec lane_numbers(void) { ivec v; for (int i = 0; i < LANES; i++) v[i] = i; return v; }
 HELPER ivec first_lanes(int n) { return lane_numbers() < n; }
 #if defined(__clang__)
-HELPER vec swap_lanes(vec v, int apart) { vec r; for (int i = 0; i < LANES; i++) r[i] = v[i ^ apart]; return r; }
+HELPER vec pick(vec a, vec b, ivec from) {
+  vec v;
+  for (int i = 0; i < LANES; i++) v[i] = from[i] < LANES ? a[from[i]] : b[from[i] - LANES];
+  return v;
+}
 #else
-HELPER vec swap_lanes(vec v, int apart) { return __builtin_shuffle(v, lane_numbers() ^ apart); }
+HELPER vec pick(vec a, vec b, ivec from) { return __builtin_shuffle(a, b, from); }
 #endif
 
 #if !defined(__AVX2__) || defined(__SANITIZE_ADDRESS__) /* which cannot see masked accesses */
@@ -52,11 +56,17 @@ HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++
 #endif
 
 #if defined(__AVX512F__)
+HELPER vec scaled(vec v, ivec by) { return _mm512_scalef_ps(v, to_float(by)); }
 HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
 #elif defined(__AVX2__)
 HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 #else
 HELPER int any_lane(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+#endif
+
+HELPER vec power_of_two(ivec exponent) { return (vec)((exponent + 127) << 23); }
+#if !defined(__AVX512F__)
+HELPER vec scaled(vec v, ivec by) { return v * power_of_two(by >> 1) * power_of_two(by - (by >> 1)); }
 #endif
 
 HELPER vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }

@@ -362,7 +362,8 @@ cdef class Program(Kernel):
         work.instructions, work.instruction_count = self.instructions, self.instruction_count
         work.input_count, work.sources = self.input_count, <uint64_t>-1
         work.outputs, work.shape = outputs, NULL
-        run_instructions(&work, <char*>((<uintptr_t>stack + 63) & -64), values, steps, 0, shape.size)
+        cdef char* memory = <char*>((<uintptr_t>stack + 63) & -64)
+        run_instructions(&work, memory, values, steps, 0, shape.size)
         return True
 
     cdef inline bint reuse_input(

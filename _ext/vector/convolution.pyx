@@ -13,7 +13,10 @@ from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
     Product, Run, add_loop, multiply, no_rows, packed_layout, packed_size,
 )
+from tensorlet._ext.vector.lanes cimport LANES
 from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, reach, read_window
+
+cdef float ZEROS[4 * LANES]
 
 cdef struct Canvas:  # images with zeros around them
     float* data
@@ -62,7 +65,9 @@ cdef int frame(Call* call, Canvas* canvas, const Tensor* images, const Axis* axe
     return 0
 
 
-cdef inline void add_run(Product* product, int64_t offset, int64_t depth, int64_t length) noexcept nogil:
+cdef inline void add_run(
+    Product* product, int64_t offset, int64_t depth, int64_t length
+) noexcept nogil:
     cdef Run* last = <Run*>product.runs + product.run_count - 1
     if product.run_count and offset - last.offset == last.length == depth - last.depth:
         last.length += length
@@ -114,7 +119,7 @@ cdef int convolve(
     cdef Canvas canvas
     frame(call, &canvas, images, axes)
     cdef int64_t channels = canvas.shape[4] // groups, columns = product.right.columns
-    cdef int64_t plane, row, column, group, offset, depth = 0
+    cdef int64_t plane, row, group, offset, depth = 0
     cdef int64_t stride = axes[0].steps * axes[1].steps * axes[2].steps * columns
     cdef int index
     no_rows(&product.rows)
@@ -129,8 +134,9 @@ cdef int convolve(
         for row in range(axes[1].taps):
             offset = plane * axes[0].dilation * canvas.strides[1]
             offset += row * axes[1].dilation * canvas.strides[2]
-            for column in range(axes[2].taps):
-                add_run(product, offset + column * axes[2].dilation * canvas.shape[4], depth, channels)
+            for _ in range(axes[2].taps):
+                add_run(product, offset, depth, channels)
+                offset += axes[2].dilation * canvas.strides[3]
                 depth += channels
     for group in range(groups):
         product.left = canvas.data + group * channels
@@ -189,16 +195,16 @@ cdef int convolve_phases(
     Call* call, Product* product, const Axis* axes, const Tensor* images
 ) except -1 nogil:
     cdef Canvas canvas
+    cdef const Axis* axis
     cdef Axis margins[3]
     cdef int64_t phase[3]
     cdef int64_t plane, row, column
     cdef int index
     for index in range(3):
-        margins[index].size = axes[index].steps
-        margins[index].before = max(reach(&axes[index]) - 1 - axes[index].before, 0) // axes[index].stride
-        margins[index].after = max(
-            (axes[index].before + axes[index].size - 1) // axes[index].stride + 1 - axes[index].steps, 0
-        )
+        axis = &axes[index]
+        margins[index].size = axis.steps
+        margins[index].before = max(reach(axis) - 1 - axis.before, 0) // axis.stride
+        margins[index].after = max((axis.before + axis.size - 1) // axis.stride + 1 - axis.steps, 0)
     frame(call, &canvas, images, margins)
     product.left, product.left_step = canvas.data, 1
     product.first_column, product.stop_column = 0, product.right.columns
@@ -215,6 +221,7 @@ cdef void convolve_phase(
     Call* call, Product product, const Axis* axes, const Canvas* canvas, const int64_t* phase
 ) noexcept nogil:
     cdef int64_t stride = axes[0].size * axes[1].size * axes[2].size * product.right.columns
+    cdef const Axis* axis
     cdef int64_t tap, rest, position, count, offset = 0
     cdef int index
     no_rows(&product.rows)
@@ -231,11 +238,17 @@ cdef void convolve_phase(
     for tap in range(product.right.depth // canvas.shape[4]):
         rest, offset = tap, 0
         for index in range(2, -1, -1):
-            position = phase[index] + axes[index].before - rest % axes[index].taps * axes[index].dilation
-            if position % axes[index].stride:
+            axis = &axes[index]
+            position = phase[index] + axis.before - rest % axis.taps * axis.dilation
+            if position % axis.stride:
                 break
-            offset += (position // axes[index].stride + canvas.before[index]) * canvas.strides[index + 1]
-            rest //= axes[index].taps
+            offset += (position // axis.stride + canvas.before[index]) * canvas.strides[index + 1]
+            rest //= axis.taps
         else:
             add_run(&product, offset, tap * canvas.shape[4], canvas.shape[4])
+    if not product.run_count:  # no tap lands on this phase, so it has only the epilogue
+        product.left, product.right = ZEROS, packed_layout(ZEROS, 0, product.right.columns)
+        add_run(&product, 0, 0, 1)
+        for index in range(product.rows.rank):
+            product.rows.left_strides[index] = 0
     multiply(call, &product)

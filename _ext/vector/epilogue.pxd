@@ -25,8 +25,8 @@ cdef class Finishing(Kernel):
     ) except -1 nogil
 
 
-cdef inline bint clamps(const Epilogue* epilogue) noexcept nogil:
-    return epilogue.low > -INFINITY or epilogue.high < INFINITY
+cdef inline Epilogue no_epilogue() noexcept nogil:
+    return Epilogue(NULL, NULL, NULL, -INFINITY, INFINITY)
 
 
 cdef inline vec scale_of(const Epilogue* epilogue, int64_t channel, int64_t count) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, cosf, sinf
 
 from tensorlet._ext.vector.lanes cimport (
     LANES, any_lane, bits, choose, clamp, equal, from_bits, isplat, ivec, larger, less, load,
-    smaller, splat, store, to_float, vec,
+    power_of_two, scaled, smaller, splat, store, to_float, vec,
 )
 
 
@@ -29,22 +29,12 @@ cdef inline vec nearest(vec x, ivec* integer) noexcept nogil:
     return shifted - splat(12582912.0)
 
 
-cdef inline vec power_of_two(ivec exponent) noexcept nogil:
-    return from_bits((exponent + isplat(127)) << 23)
-
-
 cdef inline vec reduced_expm1(vec x, ivec* exponent) noexcept nogil:
     """e^r - 1, where x = r + exponent * ln 2 and |r| <= ln 2 / 2."""
     cdef vec n = nearest(x * splat(1.44269504), exponent)
     cdef vec r = (x - n * splat(0.693359375)) + n * splat(2.12194440e-4)
     cdef vec rest = cubic(r, 0.16666543, 0.04166628, 0.008366602, 0.0013946481)
     return r + (r * r) * (splat(0.5) + r * rest)
-
-
-cdef inline vec scaled(vec x, ivec exponent) noexcept nogil:
-    """In two steps, so that the result may overflow or be subnormal."""
-    cdef ivec half = exponent >> 1
-    return x * power_of_two(half) * power_of_two(exponent - half)
 
 
 cdef inline vec exp(vec x) noexcept nogil:
@@ -88,7 +78,8 @@ cdef inline vec log(vec x) noexcept nogil:
     cdef vec result = f + square * (splat(-0.5) + f * rest)
     result += to_float(exponent - (is_tiny & isplat(23))) * splat(0.693147181)
     result = choose(less(x, splat(INFINITY)), result, x)
-    return choose(equal(x, splat(0)), splat(-INFINITY), choose(less(x, splat(0)), splat(NAN), result))
+    result = choose(less(x, splat(0)), splat(NAN), result)
+    return choose(equal(x, splat(0)), splat(-INFINITY), result)
 
 
 cdef inline vec log1p(vec x) noexcept nogil:
@@ -120,7 +111,8 @@ cdef inline vec erfc(vec x) noexcept nogil:
     cdef vec series = t * (splat(0.28208622) + t * (rest + high * ((t * t) * (t * t))))
     cdef vec head = from_bits(bits(size) & isplat(-4096))
     cdef vec tail = (head - size) * (head + size)
-    cdef vec result = exp(-head * head) * (series * (splat(1) + tail * cubic(tail, 1, 0.5, 0.1667, 0.04)))
+    series *= splat(1) + tail * cubic(tail, 1, 0.5, 0.1667, 0.04)
+    cdef vec result = exp(-head * head) * series
     return choose(less(x, splat(0)), splat(2) - result, result)
 
 

@@ -32,7 +32,7 @@ cdef struct Product:
     const float* left
     int64_t left_step  # between the elements of a run
     Rows rows
-    const Run* runs
+    const Run* runs  # at least one, and none empty
     int64_t run_count
     Packed right
     int64_t first_column  # only these columns are computed

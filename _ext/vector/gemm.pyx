@@ -1,10 +1,8 @@
 """Matrix multiply: register tiles within cache blocks. See gemm.pxd."""
 
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport clamps, scale_of, shift_of
-from tensorlet._ext.vector.lanes cimport (
-    clamp, load, load_up_to, prefetch, splat, store, store_up_to, vec,
-)
+from tensorlet._ext.vector.epilogue cimport finish, no_epilogue, scale_of, shift_of
+from tensorlet._ext.vector.lanes cimport load, load_up_to, prefetch, splat, store, transpose, vec
 
 cdef enum:
     MOST_TILE_ROWS = 8
@@ -13,6 +11,7 @@ cdef enum:
     MOST_BLOCK_RUNS = 64
     BLOCK_DEPTH = 768  # a block of one panel, and the next, stay in L2 beside the left rows
     CACHED_FLOATS = 96 << 10
+    FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
     LINE = 16  # floats in a cache line
 
 cdef struct Tile:
@@ -26,7 +25,8 @@ cdef struct Tile:
     int64_t run_count
     int64_t depth  # of all the runs
     bint continues  # the output holds the sums of earlier blocks
-    bint finishes
+    bint is_plain
+    const Epilogue* epilogue
     const float* ahead  # weights to fetch for later, a line for each step of depth
     int64_t ahead_step
 
@@ -34,157 +34,127 @@ cdef struct Blocks:
     const Product* product
     int64_t rows
     int64_t first_panel
-    int64_t direction
     int64_t panels
-    bint streams  # the right operand is too large to stay in the cache
+
+cdef Epilogue NO_EPILOGUE = no_epilogue()
+
+
+cdef inline void pack_square(
+    float* target, int64_t width, const float* source, int64_t rows, int64_t columns,
+    int64_t depth_stride, int64_t column_stride,
+) noexcept nogil:
+    """Up to LANES rows of one vector, of which `columns` lanes exist and the rest are zero."""
+    cdef vec square[LANES]
+    cdef int row, column
+    if column_stride == 1:
+        for row in range(rows):
+            store(target + row * width, load_up_to(source + row * depth_stride, columns))
+    elif depth_stride == 1 and rows == LANES:
+        for column in range(LANES):
+            square[column] = load(source + column * column_stride) if column < columns else splat(0)
+        transpose(square)
+        for row in range(LANES):
+            store(target + row * width, square[row])
+    else:
+        for row in range(rows):
+            store(target + row * width, splat(0))
+            for column in range(min(columns, LANES)):
+                target[row * width + column] = source[row * depth_stride + column * column_stride]
 
 
 cdef void pack(
     const Packed* target, int64_t first, int64_t stop, int64_t depth, int64_t length,
     const float* source, int64_t depth_stride, int64_t column_stride,
 ) noexcept nogil:
-    cdef int64_t panel, band, row, column, count, vector, width = target.width
-    cdef const float* start
-    cdef float* rows
-    # Bands of rows keep both the strided side and the dense side within a few cache lines.
-    for band in range((length + LINE - 1) // LINE):
+    cdef int64_t band, row, panel, vector, column, width = target.width
+    for band in range((length + LANES - 1) // LANES):
+        row = band * LANES
         for panel in range(first, stop):
-            rows = target.data + (panel * target.depth + depth) * width
-            start = source + panel * width * column_stride
-            count = min(width, target.columns - panel * width)
-            for row in range(band * LINE, min(band * LINE + LINE, length)):
-                for vector in range(width // LANES):
-                    column = vector * LANES
-                    store(rows + row * width + column, splat(0) if (
-                        column_stride != 1 or column >= count
-                    ) else load_up_to(start + row * depth_stride + column, count - column))
-                for column in range(count if column_stride != 1 else 0):
-                    rows[row * width + column] = start[row * depth_stride + column * column_stride]
+            for vector in range(width // LANES):
+                column = panel * width + vector * LANES
+                pack_square(
+                    target.data + (panel * target.depth + depth + row) * width + vector * LANES,
+                    width, source + row * depth_stride + column * column_stride,
+                    min(length - row, LANES), max(target.columns - column, 0),
+                    depth_stride, column_stride,
+                )
 
 
 cdef inline void sum_rows(const Tile* tile, vec sums[][4], int rows, int vectors) noexcept nogil:
+    """The loops test at their ends: a path around them would force the sums into memory."""
     cdef const float* left[MOST_TILE_ROWS]
     cdef const float* weights
     cdef const float* ahead = tile.ahead
+    cdef const Run* run = tile.runs
     cdef vec columns[4]
     cdef vec factor
-    cdef int64_t run, position, width = tile.product.right.width, step = tile.product.left_step
-    cdef int64_t ahead_step = tile.ahead_step
+    cdef int64_t position, remaining, width = tile.product.right.width
+    cdef int64_t step = tile.product.left_step, ahead_step = tile.ahead_step
     cdef int row, vector
     for row in range(rows):
         left[row] = tile.product.left + tile.left_rows[row]
-    for run in range(tile.run_count):
-        weights = tile.panel + tile.runs[run].depth * width
-        position = tile.runs[run].offset
-        for _ in range(tile.runs[run].length):
+    while True:
+        weights, position, remaining = tile.panel + run.depth * width, run.offset, run.length
+        while True:
             for vector in range(vectors):
                 columns[vector] = load(weights + vector * LANES)
             for row in range(rows):
                 factor = splat(left[row][position])
                 for vector in range(vectors):
                     sums[row][vector] += factor * columns[vector]
-            if vectors * 16 >= REGISTERS + vectors:
+            if vectors * 16 >= REGISTERS:
                 prefetch(ahead, 0, 2)
                 ahead += ahead_step
-            weights += width
-            position += step
-
-
-cdef inline void sum_one_row(const Tile* tile, vec sums[][4], int vectors) noexcept nogil:
-    """Interleaves partial sums, since one row gives too few to cover the latency of a multiply."""
-    cdef int ways = 4 if vectors <= 2 else 2
-    cdef int64_t run, length, width = tile.product.right.width, step = tile.product.left_step
-    cdef const float* left
-    cdef const float* weights
-    cdef int way, vector
-    for run in range(tile.run_count):
-        weights = tile.panel + tile.runs[run].depth * width
-        left = tile.product.left + tile.left_rows[0] + tile.runs[run].offset
-        length = tile.runs[run].length
-        while length >= ways:
-            for way in range(ways):
-                for vector in range(vectors):
-                    sums[way][vector] += splat(left[0]) * load(weights + vector * LANES)
-                left, weights = left + step, weights + width
-            length -= ways
-        for _ in range(length):
-            for vector in range(vectors):
-                sums[0][vector] += splat(left[0]) * load(weights + vector * LANES)
-            left, weights = left + step, weights + width
-    for way in range(1, ways):
-        for vector in range(vectors):
-            sums[0][vector] += sums[way][vector]
-
-
-cdef inline int64_t lanes_of(const Tile* tile, int vector, int vectors) noexcept nogil:
-    return LANES if vector < vectors - 1 else tile.column_count - vector * LANES
-
-
-cdef inline void add_rows(
-    const Tile* tile, const float* terms, vec sums[][4], int rows, int vectors
-) noexcept nogil:
-    cdef const float* source
-    cdef int row, vector
-    for row in range(rows):
-        source = terms + tile.output_rows[row] + tile.column
-        for vector in range(vectors):
-            sums[row][vector] += load_up_to(source, lanes_of(tile, vector, vectors))
-            source += LANES
-
-
-cdef inline void finish_rows(const Tile* tile, vec sums[][4], int rows, int vectors) noexcept nogil:
-    """As `epilogue.finish`, but with each test made once for the whole tile."""
-    cdef const Epilogue* epilogue = &tile.product.epilogue
-    cdef vec scale, shift, low = splat(epilogue.low), high = splat(epilogue.high)
-    cdef int64_t lanes
-    cdef int row, vector
-    for vector in range(vectors):
-        lanes = lanes_of(tile, vector, vectors)
-        scale = scale_of(epilogue, tile.column + vector * LANES, lanes)
-        shift = shift_of(epilogue, tile.column + vector * LANES, lanes)
-        for row in range(rows):
-            sums[row][vector] = sums[row][vector] * scale + shift
-    if epilogue.residual != NULL:
-        add_rows(tile, epilogue.residual, sums, rows, vectors)
-    if clamps(epilogue):
-        for row in range(rows):
-            for vector in range(vectors):
-                sums[row][vector] = clamp(sums[row][vector], low, high)
+            weights, position, remaining = weights + width, position + step, remaining - 1
+            if not remaining:
+                break
+        run += 1
+        if run == tile.runs + tile.run_count:
+            return
 
 
 cdef inline void store_rows(
-    const Tile* tile, vec sums[][4], int rows, int vectors, int64_t last_lanes
+    const Tile* tile, vec sums[][4], int64_t count, int rows, int vectors, bint is_plain
 ) noexcept nogil:
+    """A plain tile is whole and adds nothing from memory, so it needs no test on the way."""
+    cdef Epilogue epilogue = tile.epilogue[0]
     cdef const int64_t* offsets = tile.output_rows
-    cdef float* output = tile.product.output + tile.column
-    cdef float* target
+    cdef float* output = tile.product.output
+    cdef int64_t offset, lanes, column = tile.column, columns = tile.column_count
+    cdef bint continues = tile.continues and not is_plain
+    cdef vec scale[4]
+    cdef vec shift[4]
+    cdef vec total
     cdef int row, vector
+    if is_plain:
+        epilogue.residual = NULL
+    for vector in range(vectors):
+        lanes = LANES if is_plain or vector < vectors - 1 else columns - vector * LANES
+        scale[vector] = scale_of(&epilogue, column + vector * LANES, lanes)
+        shift[vector] = shift_of(&epilogue, column + vector * LANES, lanes)
     for row in range(rows):
-        target = output + offsets[row]
-        for vector in range(vectors - 1):
-            store(target + vector * LANES, sums[row][vector])
-        store_up_to(target + (vectors - 1) * LANES, sums[row][vectors - 1], last_lanes)
+        if not is_plain and row == count:
+            return
+        for vector in range(vectors):
+            lanes = LANES if is_plain or vector < vectors - 1 else columns - vector * LANES
+            total, offset = sums[row][vector], offsets[row] + column + vector * LANES
+            if continues:
+                total += load_up_to(output + offset, lanes)
+            finish(&epilogue, total * scale[vector] + shift[vector], output, offset, lanes)
 
 
-cdef inline void run_tile(const Tile* tile, int rows, int vectors) noexcept nogil:
+cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors) noexcept nogil:
     """`rows` and `vectors` are constants wherever this is inlined, so the sums are registers."""
     cdef vec sums[MOST_TILE_ROWS][4]
     cdef int row, vector
-    for row in range(max(rows, 4)):
+    for row in range(rows):
         for vector in range(vectors):
             sums[row][vector] = splat(0)
-    if rows == 1:
-        sum_one_row(tile, sums, vectors)
+    sum_rows(tile, sums, rows, vectors)
+    if rows > 4 and tile.is_plain:
+        store_rows(tile, sums, count, rows, vectors, True)
     else:
-        sum_rows(tile, sums, rows, vectors)
-    if tile.continues:
-        add_rows(tile, tile.product.output, sums, rows, vectors)
-    if tile.finishes:
-        finish_rows(tile, sums, rows, vectors)
-    if tile.column_count == vectors * LANES:
-        store_rows(tile, sums, rows, vectors, LANES)
-    else:
-        store_rows(tile, sums, rows, vectors, tile.column_count % LANES)
+        store_rows(tile, sums, count, rows, vectors, False)
 
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
@@ -192,7 +162,7 @@ cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil
     cdef int height = 6 if 8 * vectors == REGISTERS else MOST_TILE_ROWS
     cdef int64_t fetching = tile.product.right.width // LINE
     while rows > 4:
-        run_tile(tile, height, vectors)
+        run_tile(tile, rows, height, vectors)
         rows -= height
         tile.left_rows += height
         tile.output_rows += height
@@ -201,11 +171,9 @@ cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil
         if fetching <= 0:
             tile.ahead, tile.ahead_step = tile.panel, 0
     if rows > 2:
-        run_tile(tile, 4, vectors)
-    elif rows == 2:
-        run_tile(tile, 2, vectors)
-    elif rows == 1:
-        run_tile(tile, 1, vectors)
+        run_tile(tile, rows, 4, vectors)
+    elif rows > 0:
+        run_tile(tile, rows, 2, vectors)
 
 
 cdef void run_tiles_1(Tile* tile, int64_t rows) noexcept nogil:
@@ -238,11 +206,11 @@ cdef void run_panel(
     cdef Run* run = NULL
     cdef int64_t next_run = 0, done = 0, room, start = panel * right.width
     cdef Tile tile
-    tile.product, tile.runs, tile.continues, tile.finishes = product, runs, False, False
+    tile.product, tile.runs, tile.continues = product, runs, False
     tile.column = max(start, product.first_column)
     tile.column_count = min(start + right.width, product.stop_column) - tile.column
     tile.panel = right.data + start * right.depth + tile.column - start
-    while not tile.finishes:
+    while next_run < product.run_count:
         tile.run_count, room = 0, BLOCK_DEPTH
         while room and tile.run_count < MOST_BLOCK_RUNS and next_run < product.run_count:
             run = &runs[tile.run_count]
@@ -254,9 +222,12 @@ cdef void run_panel(
             done += run.length
             if done == product.runs[next_run].length:
                 next_run, done = next_run + 1, 0
-        tile.finishes, tile.depth = next_run == product.run_count, BLOCK_DEPTH - room
+        tile.depth = BLOCK_DEPTH - room
+        tile.epilogue = &product.epilogue if next_run == product.run_count else &NO_EPILOGUE
+        tile.is_plain = tile.column_count % LANES == 0 and not tile.continues
+        tile.is_plain &= tile.epilogue.residual == NULL
         tile.left_rows, tile.output_rows, tile.ahead, tile.ahead_step = left, output, tile.panel, 0
-        if blocks.streams and run != NULL:
+        if right.depth * right.columns >= FETCHED_AHEAD:
             tile.ahead, tile.ahead_step = tile.panel + (run.depth + run.length) * right.width, LINE
         tiles_by_width[(tile.column_count - 1) // LANES](&tile, rows)
         tile.continues = True
@@ -265,7 +236,7 @@ cdef void run_panel(
 cdef inline void list_rows(
     const Rows* rows, int64_t first, int64_t count, int64_t* left, int64_t* output
 ) noexcept nogil:
-    """Repeats the last row to fill a tile, which then computes and stores it more than once."""
+    """Repeats the last row to fill a tile, which then computes it more than once."""
     cdef int last = max(rows.rank - 1, 0)
     cdef int64_t left_stride = rows.left_strides[last], output_stride = rows.output_strides[last]
     cdef int64_t index, length = count, done = 0, left_start, output_start
@@ -292,7 +263,7 @@ cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noe
         if item == start or panel == 0:
             rows = min(blocks.rows, blocks.product.rows.count - first)
             list_rows(&blocks.product.rows, first, rows, left, output)
-        run_panel(blocks, blocks.first_panel + panel * blocks.direction, left, output, rows)
+        run_panel(blocks, blocks.first_panel + panel, left, output, rows)
         panel += 1
         if panel == blocks.panels:
             first, panel = first + blocks.rows, 0
@@ -308,17 +279,10 @@ cdef void multiply(Call* call, const Product* product) noexcept nogil:
     blocks.product, blocks.rows = product, rows
     blocks.first_panel = product.first_column // width
     blocks.panels = (product.stop_column - 1) // width + 1 - blocks.first_panel
-    blocks.streams = rows > 1 and depth * blocks.panels * width > CACHED_FLOATS
-    blocks.direction = 1
-    if call != NULL and rows <= 2:
-        # A loop that meets the same weights again starts with those that are still in the cache.
-        call.goes_backwards = not call.goes_backwards
-        if call.goes_backwards:
-            blocks.first_panel, blocks.direction = blocks.first_panel + blocks.panels - 1, -1
     if rows > ROW_GRAIN:
         # Weights that stream are worth reusing for as many rows as the cache holds.
         blocks.rows = 2 * ROW_GRAIN
-        if blocks.streams:
+        if depth * blocks.panels * width > CACHED_FLOATS:
             blocks.rows = min(MOST_BLOCK_ROWS, CACHED_FLOATS // min(depth, BLOCK_DEPTH) + ROW_GRAIN)
             blocks.rows -= blocks.rows % ROW_GRAIN
         count = (rows + blocks.rows - 1) // blocks.rows

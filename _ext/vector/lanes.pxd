@@ -18,7 +18,10 @@ cdef extern from "vector.h" nogil:
     ivec isplat(int32_t value)
     float lane(vec value, int index)
     ivec first_lanes(int count)  # a mask
-    vec swap_lanes(vec value, int apart)  # lane i goes to lane i ^ apart
+    ivec lane_numbers()
+    vec pick(vec a, vec b, ivec sources)  # b's lanes are numbered after a's
+    vec power_of_two(ivec exponent)  # of a normal float
+    vec scaled(vec value, ivec exponent)  # times a power of two, overflow and underflow included
     ivec bits(vec value)
     vec from_bits(ivec value)
     vec to_float(ivec value)
@@ -57,6 +60,26 @@ cdef inline vec minimum(vec a, vec b) noexcept nogil:
 cdef inline vec clamp(vec value, vec low, vec high) noexcept nogil:
     """Keeps NaN."""
     return smaller(high, larger(low, value))
+
+
+cdef inline vec swap_lanes(vec value, int apart) noexcept nogil:
+    return pick(value, value, lane_numbers() ^ isplat(apart))
+
+
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Each perfect shuffle turns the bits of an element's row and lane by one place."""
+    cdef ivec low = (lane_numbers() >> 1) + (lane_numbers() & isplat(1)) * isplat(LANES)
+    cdef ivec high = low + isplat(LANES // 2)
+    cdef vec before[LANES]
+    cdef int level, row
+    for level in range(4):
+        if 8 >> level >= LANES:
+            continue
+        for row in range(LANES):
+            before[row] = square[row]
+        for row in range(LANES // 2):
+            square[2 * row] = pick(before[row], before[row + LANES // 2], low)
+            square[2 * row + 1] = pick(before[row], before[row + LANES // 2], high)
 
 
 cdef inline float lane_sum(vec value) noexcept nogil:

@@ -12,7 +12,9 @@ from tensorlet._ext.vector.lanes cimport (
 ctypedef const Py_ssize_t* Sizes
 
 
-cdef inline void map1(vec (*function)(vec) noexcept nogil, char** operands, Sizes count) noexcept nogil:
+cdef inline void map1(
+    vec (*function)(vec) noexcept nogil, char** operands, Sizes count
+) noexcept nogil:
     cdef const float* source = <const float*>operands[0]
     cdef float* target = <float*>operands[1]
     cdef Py_ssize_t index = 0, size = count[0]

@@ -10,8 +10,10 @@ from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Packed, Product, Run, add_loop, multiply, no_rows, pack, packed_layout, packed_size, panel_count,
+    Packed, Product, Run, add_loop, multiply, no_rows, pack, packed_layout, packed_size,
+    panel_count,
 )
+from tensorlet._ext.vector.gemv cimport multiply_row
 from tensorlet._ext.vector.lanes cimport LANES
 
 cdef struct Packing:
@@ -53,7 +55,7 @@ cdef class Pack(Kernel):
         cdef Packing job
         if split < 1 or not weights.size:
             return allocate(call, outputs, FLOAT32, 1, &size)
-        columns = weights.shape[split - 1] if self.transposed else extent(weights, split, weights.rank)
+        columns = extent(weights, split - self.transposed, weights.rank - self.transposed)
         job.target = packed_layout(NULL, weights.size // columns, columns)
         size = packed_size(&job.target)
         allocate(call, outputs, FLOAT32, 1, &size)
@@ -61,9 +63,8 @@ cdef class Pack(Kernel):
         job.transposed = self.transposed
         job.length = weights.shape[split] if self.transposed else job.target.depth
         memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
-        parallel_for(
-            call, pack_panels, &job, panel_count(&job.target), job.target.depth * job.target.width / 4.0
-        )
+        cdef double nanoseconds = job.target.depth * job.target.width / 4.0
+        parallel_for(call, pack_panels, &job, panel_count(&job.target), nanoseconds)
         return DONE
 
 
@@ -104,10 +105,13 @@ cdef class Dense(Finishing):
             return DECLINED
         if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
             return DECLINED
+        product.left, product.output = <const float*>left.data, <float*>outputs.data
+        if left.size == depth:
+            multiply_row(call, product.left, &product.right, &product.epilogue, product.output)
+            return DONE
         cdef Run run = Run(0, 0, depth)
-        product.left, product.left_step = <const float*>left.data, 1
-        product.runs, product.run_count = &run, 1
-        product.first_column, product.stop_column, product.output = 0, columns, <float*>outputs.data
+        product.runs, product.run_count, product.left_step = &run, 1, 1
+        product.first_column, product.stop_column = 0, columns
         no_rows(&product.rows)
         add_loop(&product.rows, extent(left, 0, row_axes), depth, columns)
         multiply(call, &product)

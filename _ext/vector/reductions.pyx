@@ -16,24 +16,9 @@ from tensorlet._ext.tensor cimport (
 )
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (
-    LANES, choose, ivec, lane, load_part, load_up_to, maximum, minimum, splat, store_up_to, vec,
+    LANES, choose, first_lanes, lane, load_part, load_up_to, maximum, minimum, splat, store_up_to,
+    swap_lanes, vec,
 )
-
-cdef extern from *:
-    """
-    static inline vec swap_groups(vec v, int size) {
-        vec swapped;
-        for (int i = 0; i < LANES; i++) swapped[i] = v[i ^ size];
-        return swapped;
-    }
-    static inline ivec lanes_below(int count) {
-        ivec numbers;
-        for (int i = 0; i < LANES; i++) numbers[i] = i;
-        return numbers < count;
-    }
-    """
-    ivec lanes_below(int count) nogil
-    vec swap_groups(vec value, int size) nogil
 
 cpdef enum Reduction:
     SUM
@@ -144,7 +129,7 @@ cdef inline void fold_rows(
 cdef inline float fold_across(Reduction reduction, vec totals) noexcept nogil:
     cdef int half = LANES // 2
     while half:
-        totals = combine_lanes(reduction, totals, swap_groups(totals, half))
+        totals = combine_lanes(reduction, totals, swap_lanes(totals, half))
         half //= 2
     return lane(totals, 0)
 
@@ -154,7 +139,7 @@ cdef inline float fold_floats(Reduction reduction, const float* run, int64_t len
     # What changes no total: for an extreme, any of the elements.
     cdef vec totals = splat(0 if reduction == SUM else 1 if reduction == PRODUCT else run[0])
     if rest:
-        totals = choose(lanes_below(rest), load_part(run + length - rest, rest), totals)
+        totals = choose(first_lanes(rest), load_part(run + length - rest, rest), totals)
     if length >= LANES:
         totals = combine_lanes(
             reduction, totals, fold_lanes(reduction, run, length // LANES, LANES, LANES)

@@ -6,8 +6,8 @@ from tensorlet._ext.cell import Cell
 from tensorlet._ext.executor import Limits, Plan
 from tensorlet.compiler import rules
 from tensorlet.compiler.chaining import fuse_chains
-from tensorlet.compiler.counting import find_counters
 from tensorlet.compiler.inlining import inline
+from tensorlet.compiler.loops import prepare_loops
 from tensorlet.compiler.lowering import Prelude, lower
 from tensorlet.compiler.nodes import free_values
 from tensorlet.compiler.pruning import prune
@@ -35,7 +35,7 @@ def compile_plan(
     refuse_unsupported(graph)
     rewriter = Rewriter(rules.ALL, graph, unsteady)
     rewriter.rewrite(graph)
-    find_counters(graph)
+    prepare_loops(graph)
     fixed = set(rewriter.prelude)
     graph.nodes[:0] = rewriter.prelude
     prune(graph)

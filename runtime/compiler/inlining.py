@@ -71,7 +71,7 @@ class _Inliner(Builder):
             raise InvalidArgumentError(f"function {name!r} calls itself, which is not supported")
         if callee not in self.sources and len(callers) <= MAX_CALL_DEPTH:
             graph = structure_control_flow(callee.function.graph(callee.attrs))
-            size, depth = len(graph.nodes) + 1, 0
+            size, depth = 1 + sum([len(node.dtypes) or 1 for node in graph.nodes]), 0
             for node in graph.nodes:
                 if node.op.kernel is None and node.attrs:
                     for inner in _callees(node):

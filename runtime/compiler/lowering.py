@@ -70,6 +70,7 @@ class _Layout:
         self.early = early
         self.prepare = partial(_python_kernel, limits)
         self.widest_step = 0
+        self.repeated_bytes = 0  # of the constants that a file gives as one value
         self.constants: list[tuple[Any, dtypes.DType]] = []
         self.first_slot = {value.node: index for index, value in enumerate(graph.arguments)}
         self.slot_count = len(graph.arguments)
@@ -93,14 +94,15 @@ class _Layout:
         if node.blocks and is_loop(node):
             for index, variable in enumerate(node.blocks[1].arguments):
                 self.first_slot[variable.node] = self.slot_count + index
-            self.slot_count += len(node.dtypes)
         self.slot_count += len(node.dtypes)
 
     def _add_constant(self, value: Value, limits: Limits) -> None:
         contents = value.node.attrs["value"]
-        if isinstance(contents, np.ndarray) and contents.nbytes > limits.memory:
+        if isinstance(contents, np.ndarray) and 0 in contents.strides:
+            self.repeated_bytes += contents.nbytes
+        if self.repeated_bytes > limits.memory:
             raise ResourceExhaustedError(
-                f"a constant of {contents.nbytes:,} bytes is over the limit"
+                f"constants expand to {self.repeated_bytes:,} bytes, which is over the limit"
             )
         self.shared[value] = self.slot_count
         self.constants.append((contents, value.dtype))

@@ -1,8 +1,11 @@
 """The nodes that exist only in the compiler, and questions that its passes share."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.graph.form import Graph, Node, Origin, Value, argument
@@ -18,6 +21,7 @@ BRANCH = {effect: Op("Branch()", effect=effect) for effect in (Effect.READS, Eff
 """Its one input picks one of its blocks, which take no arguments."""
 
 _NOWHERE = Origin("")
+_MOST_LISTED = 1024
 
 
 def constant(value: Any, dtype: DType) -> Value:
@@ -27,6 +31,14 @@ def constant(value: Any, dtype: DType) -> Value:
 def known(value: Value) -> Array | None:
     """The contents of a constant."""
     return value.node.attrs["value"] if value.node.op is CONSTANT else None
+
+
+def known_small(value: Value) -> Array | None:
+    """As `known`, if it is cheap to list. A few bytes of a file can declare a vast constant."""
+    contents = known(value)
+    if not isinstance(contents, np.ndarray):
+        return None
+    return contents if math.prod(filter(None, contents.shape)) <= _MOST_LISTED else None
 
 
 def is_loop(node: Node) -> bool:

@@ -1,8 +1,20 @@
 """Rewrite rules, a module a subject. Each keeps the answer, up to rounding."""
 
 from tensorlet.compiler.rewriting import RuleSet
-from tensorlet.compiler.rules import epilogues, layouts, normalizations, products, simplifications
+from tensorlet.compiler.rules import (
+    convolutions,
+    epilogues,
+    layouts,
+    normalizations,
+    products,
+    simplifications,
+)
 
 ALL = RuleSet(
-    layouts.rule, simplifications.rule, normalizations.rule, products.rule, epilogues.rule
+    layouts.rule,
+    simplifications.rule,
+    normalizations.rule,
+    products.rule,
+    convolutions.rule,
+    epilogues.rule,
 )

@@ -1,4 +1,4 @@
-"""Rules that turn float32 matrix products and convolutions into native kernels."""
+"""Rules that turn float32 matrix products into native kernels."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet._ext.vector import contraction, convolution, depthwise, products
+from tensorlet._ext.vector import contraction, products
 from tensorlet.compiler.fusion import Product, fused_node
 from tensorlet.compiler.nodes import constant, extract
-from tensorlet.compiler.patterns import listed, made_by
+from tensorlet.compiler.patterns import made_by
 from tensorlet.compiler.rewriting import PRELUDE, Rewriter, RuleSet
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Shape
@@ -63,7 +63,7 @@ def _project_all_steps(rewriter: Rewriter, product: Product) -> Value | None:
     )
 
 
-def _product(
+def product_of(
     rewriter: Rewriter, node: Node, kernel: Any, operands: list[Value], columns: Shape
 ) -> Value:
     reference = extract([node], operands, node.outputs)
@@ -75,11 +75,10 @@ def _not_packed(origin: Any) -> Graph:
     return Graph([argument("weights", dtypes.FLOAT32, origin)], [], [nothing])
 
 
-def _packed(rewriter: Rewriter, node: Node, weights: Value, axes: int, transposed: bool) -> Value:
-    key = (weights, axes, transposed)
-    kernel, unfused = partial(products.Pack, axes, transposed), partial(_not_packed, node.origin)
+def packed(rewriter: Rewriter, node: Node, weights: Value, packer: Any, *settings: int) -> Value:
+    kernel, unfused = partial(packer, *settings), partial(_not_packed, node.origin)
     packing = fused_node("Packing", node, [weights], node.dtypes, kernel, unfused)
-    return rewriter.once(key, packing)[0]
+    return rewriter.once((weights, packer, settings), packing)[0]
 
 
 def _dense(
@@ -94,8 +93,8 @@ def _dense(
     shape = rewriter.fixed_shape(weights)
     columns = shape and (shape[:1] if transposed else shape[depth_axes:])
     kernel = partial(products.Dense, depth_axes, column_axes, transposed, *ranks)
-    packed = _packed(rewriter, node, weights, column_axes, transposed)
-    return _product(rewriter, node, kernel, [left, weights, packed], columns)
+    panels = packed(rewriter, node, weights, products.Pack, column_axes, transposed)
+    return product_of(rewriter, node, kernel, [left, weights, panels], columns)
 
 
 def _contraction(rewriter: Rewriter, node: Node, *terms: str) -> Value:
@@ -104,7 +103,7 @@ def _contraction(rewriter: Rewriter, node: Node, *terms: str) -> Value:
     return add_product(rewriter, Product(kernel, tuple(node.inputs), reference, (), False))
 
 
-def _is_float32(node: Node) -> bool:
+def is_float32(node: Node) -> bool:
     return (
         node.dtypes[0] == dtypes.FLOAT32
         and node.inputs[-1].dtype == node.inputs[-2].dtype == dtypes.FLOAT32
@@ -113,7 +112,7 @@ def _is_float32(node: Node) -> bool:
 
 @rule("MatMul")
 def matrix_product(rewriter: Rewriter, node: Node) -> Value | None:
-    if not _is_float32(node):
+    if not is_float32(node):
         return None
     transposed = node.attrs["transpose_b"]
     if node.attrs["transpose_a"]:
@@ -123,7 +122,7 @@ def matrix_product(rewriter: Rewriter, node: Node) -> Value | None:
 
 @rule("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batched_product(rewriter: Rewriter, node: Node) -> Value | None:
-    if not _is_float32(node):
+    if not is_float32(node):
         return None
     flips_left, flips_right = node.attrs["adj_x"], node.attrs["adj_y"]
     has_weights = len(rewriter.fixed_shape(node.inputs[1]) or ()) == 2
@@ -137,7 +136,7 @@ def batched_product(rewriter: Rewriter, node: Node) -> Value | None:
 def einstein_sum(rewriter: Rewriter, node: Node) -> Value | None:
     from tensorlet.ops.products import parse_equation
 
-    if len(node.inputs) != 2 or not _is_float32(node):
+    if len(node.inputs) != 2 or not is_float32(node):
         return None
     try:
         (left, right), output = parse_equation(node.attrs["equation"], 2)
@@ -153,61 +152,3 @@ def einstein_sum(rewriter: Rewriter, node: Node) -> Value | None:
         ranks = (len(left) - 1, _ANY_RANK) if "." in left else (len(left), len(left))
         return _dense(rewriter, node, ranks, False, len(depth), len(columns))
     return _contraction(rewriter, node, left, right, output)
-
-
-def _window(node: Node) -> Any:
-    """None unless the node is float32 and channels-last, with sound attributes."""
-    from tensorlet.ops.windows import windowed
-
-    names = ("strides", "padding", "explicit_paddings", "data_format", "dilations")
-    attrs = {name: node.attrs[name] for name in names if name in node.attrs}
-    try:
-        window = windowed(3 if "3D" in node.op.name else 2, lambda window: window)(**attrs)
-    except OpError:
-        return None
-    return window if _is_float32(node) and not window.channels_first else None
-
-
-@rule("Conv2D", "DepthwiseConv2dNative")
-def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
-    pad = made_by(node.inputs[0], "Pad")
-    margins: Any = listed(pad.inputs[1], 2) if pad and node.attrs["padding"] == "VALID" else None
-    if not pad or np.shape(margins) != (4, 2) or np.min(margins) < 0 or not _window(node):
-        return None
-    if any(margins[0] + margins[3]):
-        return None
-    explicit = {"padding": "EXPLICIT", "explicit_paddings": tuple(np.ravel(margins).tolist())}
-    return rewriter.emit(node.op.name, pad.inputs[0], node.inputs[1], **node.attrs | explicit)
-
-
-@rule("Conv2D", "Conv3D")
-def convolve(rewriter: Rewriter, node: Node) -> Value | None:
-    if not (window := _window(node)):
-        return None
-    images, filters = node.inputs
-    shape = rewriter.fixed_shape(filters)
-    operands = [images, filters, _packed(rewriter, node, filters, 1, False)]
-    kernel = partial(convolution.Convolution, window)
-    return _product(rewriter, node, kernel, operands, shape and shape[-1:])
-
-
-@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")
-def convolve_transposed(rewriter: Rewriter, node: Node) -> Value | None:
-    if not (window := _window(node)):
-        return None
-    sizes, filters, images = node.inputs
-    shape = rewriter.fixed_shape(filters)
-    operands = [images, filters, _packed(rewriter, node, filters, 1, True), sizes]
-    kernel = partial(convolution.TransposedConvolution, window)
-    return _product(rewriter, node, kernel, operands, shape and shape[-2:-1])
-
-
-@rule("DepthwiseConv2dNative")
-def convolve_depthwise(rewriter: Rewriter, node: Node) -> Value | None:
-    if not (window := _window(node)):
-        return None
-    shape = rewriter.fixed_shape(node.inputs[1]) or ()
-    columns = (shape[2] * shape[3],) if len(shape) == 4 and shape[2] and shape[3] else None
-    return _product(
-        rewriter, node, partial(depthwise.Depthwise, window), list(node.inputs), columns
-    )

@@ -1,20 +1,36 @@
-"""Finds loop counters, which the loop step compares and increments by itself.
+"""Brings loops into the form that the loop step takes.
 
-The condition's results become its remaining verdict, followed by each counter and its limit.
+The step compares and increments counters by itself: the condition's results become its remaining
+verdict, followed by each counter and its limit. It updates variables one at a time, so a variable
+that becomes another is copied first.
 """
 
 import numpy as np
 
+from tensorlet._ext.kernel import Forward
 from tensorlet.compiler.nodes import constant, is_loop
 from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.core import dtypes
-from tensorlet.graph.form import Graph, Node, Value
+from tensorlet.graph.form import Graph, Node, Value, make_node
+from tensorlet.ops.registry import Op
+
+_FORWARD = Op("Forward(input: T) -> output: T", lambda value: value, native=Forward)
 
 
-def find_counters(graph: Graph) -> None:
+def prepare_loops(graph: Graph) -> None:
     for node in graph.walk():
         if is_loop(node):
             _find_counters(node)
+            _copy_crossing_variables(node)
+
+
+def _copy_crossing_variables(loop: Node) -> None:
+    body = loop.blocks[1]
+    variables = set(body.arguments)
+    for port, update in enumerate(body.results):
+        if update in variables and update != body.arguments[port]:
+            body.nodes.append(make_node(_FORWARD, [update], {}, loop.name, loop.origin))
+            body.results[port] = Value(body.nodes[-1])
 
 
 def _find_counters(loop: Node) -> None:
