@@ -77,6 +77,7 @@ def extensions() -> list[Extension]:
         ],
         include_path=[str(STAGE)],
         compiler_directives=DIRECTIVES,
+        nthreads=os.cpu_count(),
     )
     built = []
     for module in modules:
@@ -86,6 +87,7 @@ def extensions() -> list[Extension]:
             built.append(extension(module.name, source, []))
             continue
         for variant, flags in INSTRUCTION_SETS.items():
+            Path("_ext/vector", variant).mkdir(exist_ok=True)  # for builds in place
             copy = Path(shutil.copy2(source, source.with_stem(f"{name}_{variant}")))
             built.append(extension(f"{package}.{variant}.{name}", copy, VECTOR_FLAGS + flags))
     return built

@@ -7,11 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tensorlet import nn, protos, raw_ops
-    from tensorlet.core import errors
+    from tensorlet import errors, nn, protos, raw_ops, revived_types, testing, trace_type
     from tensorlet.core.composites import RaggedTensor, SparseTensor
     from tensorlet.core.specs import RaggedTensorSpec, SparseTensorSpec, TensorSpec
-    from tensorlet.functions import trace_type
+    from tensorlet.engine.profiling import profile
     from tensorlet.functions.binding import constant
     from tensorlet.functions.control_flow import cond, while_loop
     from tensorlet.functions.graph import Graph
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from tensorlet.functions.variable import Variable
     from tensorlet.graph.equality import graph_defs_equal
     from tensorlet.runtime import Runtime
-    from tensorlet.saved_model import revived_types
     from tensorlet.saved_model.load import load
     from tensorlet.saved_model.module import Module
     from tensorlet.saved_model.objects import Asset
@@ -45,17 +43,19 @@ _HOMES = {
     "Variable": "functions.variable:Variable",
     "cond": "functions.control_flow:cond",
     "constant": "functions.binding:constant",
-    "errors": "core.errors",
+    "errors": "errors",
     "function": "functions.traced:function",
     "graph_defs_equal": "graph.equality:graph_defs_equal",
     "graph_to_function_def": "functions.subgraph:graph_to_function_def",
     "load": "saved_model.load:load",
     "nn": "nn",
+    "profile": "engine.profiling:profile",
     "protos": "protos",
     "raw_ops": "raw_ops",
-    "revived_types": "saved_model.revived_types",
+    "revived_types": "revived_types",
     "save": "saved_model.saving:save",
-    "trace_type": "functions.trace_type",
+    "testing": "testing",
+    "trace_type": "trace_type",
     "while_loop": "functions.control_flow:while_loop",
 }
 
@@ -81,10 +81,12 @@ __all__ = [
     "graph_to_function_def",
     "load",
     "nn",
+    "profile",
     "protos",
     "raw_ops",
     "revived_types",
     "save",
+    "testing",
     "trace_type",
     "while_loop",
 ]

@@ -94,7 +94,8 @@ cdef inline void run_vector(
         filters += job.width.taps * channels
     cdef Epilogue epilogue = job.epilogue
     cdef float* output = job.output
-    cdef vec scale = scale_of(&epilogue, channel, lanes), shift = shift_of(&epilogue, channel, lanes)
+    cdef vec scale = scale_of(&epilogue, channel, lanes)
+    cdef vec shift = shift_of(&epilogue, channel, lanes)
     for pixel in range(PIXELS):
         if taps or pixel < strip.pixels:
             finish(&epilogue, sums[pixel] * scale + shift, output, offset, lanes)

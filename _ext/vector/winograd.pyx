@@ -125,8 +125,10 @@ cdef void transform_filters(void* context, int64_t start, int64_t stop, int work
             store(job.first.data + index * size + offset, grid[index])
 
 
-cdef inline void transform_tile(const Job* job, int64_t tile, float* target, int side) noexcept nogil:
-    cdef int64_t channels = job.first.depth, pitch = job.input_pitch, vector, channel, y, x
+cdef inline void transform_tile(
+    const Job* job, int64_t tile, float* target, int side
+) noexcept nogil:
+    cdef int64_t channels = job.first.depth, pitch = job.input_pitch, vector, channel, lanes, y, x
     cdef int64_t image = tile // job.tile_columns // job.tile_rows
     cdef int64_t top = tile // job.tile_columns % job.tile_rows * side - job.height.before
     cdef int64_t left = tile % job.tile_columns * side - job.width.before
@@ -143,10 +145,10 @@ cdef inline void transform_tile(const Job* job, int64_t tile, float* target, int
                 if 0 <= y < job.height.size and 0 <= x < job.width.size else job.zeros
             )
     for vector in range(padded(channels) // LANES):
-        channel = vector * LANES
+        channel, lanes = vector * LANES, channels - vector * LANES
         for row in range(points):
             for column in range(points):
-                line[column] = load_up_to(pixels[row * points + column] + channel, channels - channel)
+                line[column] = load_up_to(pixels[row * points + column] + channel, lanes)
             evaluate_input(line, grid + row, points, side)
         for column in range(points):
             evaluate_input(grid + column * points, values, 1, side)
@@ -154,13 +156,16 @@ cdef inline void transform_tile(const Job* job, int64_t tile, float* target, int
                 store(target + (row * points + column) * pitch + channel, values[row])
 
 
-cdef inline bint restore_tile(const Job* job, int64_t tile, const float* sums, int side) noexcept nogil:
+cdef inline bint restore_tile(
+    const Job* job, int64_t tile, const float* sums, int side
+) noexcept nogil:
     """False if a result is not finite."""
     cdef Epilogue epilogue = job.epilogue
     cdef int64_t channels = job.first.columns, pitch = job.output_pitch, width = job.width.steps
     cdef int64_t top = tile // job.tile_columns % job.tile_rows * side
     cdef int64_t left = tile % job.tile_columns * side, vector, channel, lanes, offset
-    cdef int64_t corner = (tile // job.tile_columns // job.tile_rows * job.height.steps + top) * width
+    cdef int64_t image = tile // job.tile_columns // job.tile_rows
+    cdef int64_t corner = (image * job.height.steps + top) * width
     cdef int row, column, points = side + 2
     cdef int rows = min(side, job.height.steps - top), columns = min(side, width - left)
     cdef float* output = job.output
@@ -237,9 +242,8 @@ cdef class Transform(Kernel):
         cdef int64_t size = 0
         if not is_three_by_three(filters):
             return allocate(call, outputs, FLOAT32, 1, &size)
-        cdef Filters job = Filters(
-            <const float*>filters.data, packed_layout(NULL, filters.shape[2], filters.shape[3]), self.side
-        )
+        cdef Packed layout = packed_layout(NULL, filters.shape[2], filters.shape[3])
+        cdef Filters job = Filters(<const float*>filters.data, layout, self.side)
         size = (self.side + 2) * (self.side + 2) * packed_size(&job.first)
         allocate(call, outputs, FLOAT32, 1, &size)
         job.first.data = <float*>outputs.data
@@ -270,7 +274,9 @@ cdef class Convolution(Finishing):
         job.first = packed_layout(inputs[2].data, filters.shape[2], filters.shape[3])
         if inputs[2].size != (self.side + 2) * (self.side + 2) * packed_size(&job.first):
             return DECLINED
-        if images.shape[3] != job.first.depth or not place(&window, &images.shape[1], filters.shape):
+        if images.shape[3] != job.first.depth:
+            return DECLINED
+        if not place(&window, &images.shape[1], filters.shape):
             return DECLINED
         output_shape(&window, images.shape[0], job.first.columns, shape)
         allocate(call, outputs, FLOAT32, 4, shape)
@@ -288,7 +294,7 @@ cdef int convolve(Call* call, Job* job, int64_t batch) except -1 nogil:
     job.tiles = batch * job.tile_rows * job.tile_columns
     # As many blocks for each thread, and few enough tiles in each to keep its matrices in L2.
     cdef int64_t most = max(24, (128 << 10) // (points * (depth + job.first.columns))) * 9 // 8
-    cdef int64_t blocks = (job.tiles + most * call.threads - 1) // (most * call.threads) * call.threads
+    cdef int64_t blocks = ((job.tiles - 1) // (most * call.threads) + 1) * call.threads
     job.block = max((job.tiles + blocks - 1) // blocks, 6)
     # The odd vector keeps the points' matrices out of each other's cache sets.
     job.input_pitch = job.block * padded(depth) + LANES

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorlet._ext.executor import Limits
 from tensorlet.compiler.lowering import lower
-from tensorlet.compiler.nodes import CONSTANT, constant
+from tensorlet.compiler.nodes import CONSTANT, constant, yields
 from tensorlet.compiler.support import is_supported
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -49,7 +49,7 @@ class Builder:
         if node.op.effect is not Effect.PURE or not is_supported(node):
             return self.append(node)
         # A node that makes a resource is told from its equals by its name.
-        is_named = not node.inputs or dtypes.RESOURCE in node.dtypes
+        is_named = not node.inputs or yields(node, dtypes.RESOURCE)
         key = node if is_named else (node.op, *node.inputs, *node.attrs.values())
         try:
             outputs = self._seen.get(key)
@@ -74,7 +74,7 @@ class Builder:
                 or getattr(value.node.attrs["value"], "size", 0) > SMALL
             ):
                 return None
-        if dtypes.VARIANT in node.dtypes:
+        if yields(node, dtypes.VARIANT):
             return None
         try:
             results = lower(Graph([], [node], node.outputs), _FOLDING_LIMITS)()

@@ -5,6 +5,7 @@ keeps the graph in a valid order without any search for cycles.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from tensorlet._ext.kernels.elementwise import MAX_INPUTS, MAX_INSTRUCTIONS
 from tensorlet.compiler.elementwise import Recipe, program, recipe
@@ -66,25 +67,28 @@ class _Fuser:
                 self.reduced.add(node)
 
     def _extend(self, node: Node, found: Recipe, feeding: dict[_Chain, Node]) -> None:
-        joined = _Chain(length=len(found.instructions))
+        length, width = len(found.instructions), len(node.inputs)
+        joining = []
         for chain, source in feeding.items():
-            fits = joined.length + chain.length <= MAX_INSTRUCTIONS
-            fits &= len(joined.inputs) + len(chain.inputs) + len(node.inputs) <= MAX_INPUTS
-            # A step fails as a whole, so work that may prove needless must not join other work.
-            fits &= self.early.get(source) is self.early.get(node)
-            if not fits or (source in self.reduced and node not in self.reduced):
+            fits = (
+                length + chain.length <= MAX_INSTRUCTIONS
+                and width + len(chain.inputs) <= MAX_INPUTS
+            )
+            if fits and (source not in self.reduced or node in self.reduced):
+                length, width = length + chain.length, width + len(chain.inputs)
+                joining.append(chain)
+            else:
                 self._close(chain)
-                continue
-            if len(chain.members) > len(joined.members):
-                chain, joined = joined, chain
+        joined = joining[0] if joining else _Chain()
+        for chain in joining[1:]:
             joined.members += chain.members
             joined.inputs |= chain.inputs
-            joined.length += chain.length
             self.chains.update((member, joined) for member, _ in chain.members)
-        joined.inputs.update(
-            (value, None) for value in node.inputs if value.node not in self.chains
-        )
+        for value in node.inputs:
+            if value.node not in self.chains:
+                joined.inputs[value] = None
         joined.members.append((node, found))
+        joined.length = length
         self.chains[node] = joined
 
     def _close(self, chain: _Chain) -> None:
@@ -99,11 +103,13 @@ class _Fuser:
             self.nodes += nodes
             return
         inputs = list(chain.inputs)
-        outputs = [Value(node) for node in nodes if self.uses[Value(node)] > inside[node]]
+        outputs = [
+            value for node in nodes for value in node.outputs if self.uses[value] > inside[node]
+        ]
         kernel = program(chain.members, inputs, outputs)
-        unfused = extract(nodes, inputs, outputs)
+        unfused = partial(extract, nodes, inputs, outputs)
         types = [value.dtype for value in outputs]
-        fused = fused_node("Elementwise", nodes[-1], inputs, types, lambda: kernel, lambda: unfused)
+        fused = fused_node("Elementwise", nodes[-1], inputs, types, lambda: kernel, unfused)
         if nodes[-1] in self.early:
             self.early[fused] = self.early[nodes[-1]]
         self.renamed.update(zip(outputs, fused.outputs, strict=True))

@@ -137,7 +137,7 @@ def program(
         for loop, operands, dtype in steps:
             local.append(len(inputs) + len(instructions))
             instructions.append((loop, [local[operand] for operand in operands], dtype))
-        numbers[Value(node)] = local[-1]
+        numbers[node.outputs[0]] = local[-1]
     input_dtypes = [dtypes.number_of(value.dtype) for value in inputs]
     return Program(input_dtypes, instructions, [numbers[value] for value in outputs], checks)
 

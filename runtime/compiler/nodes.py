@@ -41,6 +41,11 @@ def known_small(value: Value) -> Array | None:
     return contents if math.prod(filter(None, contents.shape)) <= _MOST_LISTED else None
 
 
+def yields(node: Node, marker: DType) -> bool:
+    """Whether an output is a resource, or a variant. Comparing those by value is slow."""
+    return id(marker) in map(id, node.dtypes)
+
+
 def is_loop(node: Node) -> bool:
     return bool(node.blocks) and node.op.name == "While"
 

@@ -12,7 +12,15 @@ import numpy as np
 
 from tensorlet._ext.cell import Cell
 from tensorlet.compiler.builder import Builder
-from tensorlet.compiler.nodes import CONSTANT, count_uses, graphs, is_loop, known, known_small
+from tensorlet.compiler.nodes import (
+    CONSTANT,
+    count_uses,
+    graphs,
+    is_loop,
+    known,
+    known_small,
+    yields,
+)
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import OpError
@@ -149,7 +157,7 @@ class Rewriter(Builder):
     def _hoist(self, node: Node) -> Sequence[Value]:
         levels = self._levels
         level = max([levels.get(source, PRELUDE) for source, _ in node.inputs], default=PRELUDE)
-        if level > PRELUDE or dtypes.VARIANT in node.dtypes:
+        if level > PRELUDE or yields(node, dtypes.VARIANT):
             level = max(level, self._floor)
         if self.depth > max(level, BODY):
             if node.op.kernel is None and "unfused" not in node.attrs:

@@ -40,6 +40,10 @@ class FileAccess:
         access.assets = {}
         return access
 
+    def allow_reading(self, path: AnyPath) -> None:
+        if (real := _real(path)) not in self.readable:
+            self.readable = (*self.readable, real)
+
     def snapshot(self, paths: Iterable[str]) -> None:
         """Serves these files from memory from now on.
 

@@ -54,6 +54,8 @@ class Node:
 
     @property
     def outputs(self) -> list[Value]:
+        if len(self.dtypes) == 1:  # the compiler asks often, and Value() runs Python code
+            return [tuple.__new__(Value, (self, 0))]
         return [Value(self, port) for port in range(len(self.dtypes))]
 
     @property

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
+from typing import Any
+from weakref import WeakValueDictionary
 
 from tensorlet.core.errors import NotFoundError
 from tensorlet.graph.form import Graph
@@ -28,6 +30,11 @@ class Function:
     def __repr__(self) -> str:
         return f"<function {self.name!r}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.definition is None:
+            raise TypeError(f"cannot pickle the trace {self.name!r}; pickle its tl.function")
+        return Library.function, (self.library, self.name)
+
     @classmethod
     def from_graph(cls, name: str, graph: Graph, library: "Library | None" = None) -> "Function":
         function = cls(name, library, None)
@@ -48,7 +55,10 @@ class Function:
 
 
 class Library:
-    """Each loaded model has its own, as does each Runtime, so equal names never meet."""
+    """Each loaded model has its own, as does each Runtime, so equal names never meet.
+
+    It holds its functions weakly, so that no cycle keeps a dropped model's tables alive.
+    """
 
     def __init__(
         self,
@@ -58,33 +68,34 @@ class Library:
     ) -> None:
         self.scope = scope
         self.ops = ops
-        self._functions = {
-            (name := definition.signature.name): Function(name, self, definition)
-            for definition in definitions
-        }
+        self.definitions = {definition.signature.name: definition for definition in definitions}
+        self._functions: WeakValueDictionary[str, Function] = WeakValueDictionary()
 
     def __contains__(self, name: object) -> bool:
-        return name in self._functions
+        return name in self.definitions
 
     def function(self, name: str) -> Function:
-        if name not in self._functions:
+        if name not in self.definitions:
             raise NotFoundError(f"function {name!r} is not defined")
-        return self._functions[name]
+        return self._functions.setdefault(name, Function(name, self, self.definitions[name]))
 
     def op(self, name: str) -> Op | None:
         return self.ops.get(name) or registry.find(name)
 
     def add(self, definition: FunctionDef) -> Function:
-        name = definition.signature.name
-        self._functions[name] = function = Function(name, self, definition)
-        self.forget_graphs()
-        return function
+        self.definitions[definition.signature.name] = definition
+        self._start_afresh()
+        return self.function(definition.signature.name)
 
     def remove(self, name: str) -> None:
-        del self._functions[self.function(name).name]
-        self.forget_graphs()
+        del self.definitions[self.function(name).name]
+        self._start_afresh()
 
-    def forget_graphs(self) -> None:
-        """Makes functions look up the names that they mention again."""
+    def forget_ops(self) -> None:
+        """Makes functions look their ops up again."""
         for function in list(self._functions.values()):
             function.forget_graphs()
+
+    def _start_afresh(self) -> None:
+        """A trace that has called a function keeps it as it was."""
+        self._functions = WeakValueDictionary()

@@ -3,13 +3,14 @@
 import os
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
-from threading import RLock
 from typing import Any, NamedTuple, NoReturn
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import OpError
+from tensorlet.core.locks import new_lock
 from tensorlet.engine.confinement import AnyPath, FileAccess
+from tensorlet.engine.scope import DEFAULT_SCOPE
 from tensorlet.functions.concrete import ConcreteFunction
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.polymorphic import PolymorphicFunction
@@ -123,6 +124,8 @@ class Asset:
     @property
     def asset_path(self) -> Any:
         """A scalar string array. While tracing, a tensor that follows the file when it is saved."""
+        if self.file.files is None:  # the user's own file, which the user's own ops may read
+            DEFAULT_SCOPE.files.allow_reading(self.file.asset_path)
         graph = current_graph()
         if graph is None:
             return to_array(os.fsencode(self), dtypes.STRING)
@@ -140,7 +143,7 @@ class ResourceHandle:
         self.value: Any = None
         self.steps: list[Callable[[], object]] = []
         self._is_preparing = False
-        self._lock = RLock()
+        self._lock = new_lock()
 
     def __repr__(self) -> str:
         return f"<handle of {self.value!r}>"

@@ -1,0 +1,45 @@
+# `make demo` and `make test` need only Python 3.11 or later and a C compiler.
+
+SYSTEM_PYTHON ?= python3
+PYTHON = .venv/bin/python
+NATIVE = setup.py pyproject.toml $(wildcard protos/*.proto) \
+	$(shell find _ext -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+
+.PHONY: demo test lint types bench compare clean
+
+demo: .venv/with-all
+	$(PYTHON) examples/train_example.py
+	$(PYTHON) examples/run_example.py
+
+test: lint types
+	$(PYTHON) -m pytest --numprocesses=auto --dist=loadfile
+
+lint: .venv/with-test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/cython-lint $(filter %.pyx %.pxd,$(NATIVE))
+
+# mypy needs the three source folders laid out as the one package that they install as.
+types: .venv/with-test
+	rm -rf build/types && mkdir -p build/types
+	cp -Rp runtime build/types/tensorlet && cp -Rp _ext protos build/types/tensorlet
+	cd build/types && ../../$(PYTHON) -m mypy --config-file ../../pyproject.toml \
+		--cache-dir ../mypy --package tensorlet
+
+bench: .venv/with-bench
+	$(PYTHON) -m pytest benchmarks
+
+compare: .venv/with-bench
+	$(PYTHON) benchmarks/compare.py
+
+clean:
+	git clean -dfX
+
+$(PYTHON):
+	$(SYSTEM_PYTHON) -m venv .venv
+
+.venv/with-%: $(NATIVE) | $(PYTHON)
+	$(PYTHON) -m pip install --editable '.[$*]'
+	touch $@
+
+include tests/fuzz/targets.mk
