@@ -1,12 +1,7 @@
 """The storage of a variable."""
 
-import os
-import weakref
-from threading import RLock
-
 from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
-
-cdef object cells = weakref.WeakSet()
+from tensorlet.core.locks import new_lock
 
 
 cdef class Cell:
@@ -15,8 +10,7 @@ cdef class Cell:
     def __init__(self, dtype, name=""):
         self.dtype = dtype
         self.name = name
-        self.lock = RLock()
-        cells.add(self)
+        self.lock = new_lock()
 
     def __repr__(self):
         return f"<variable {self.name!r}>"
@@ -51,13 +45,3 @@ cdef class Cell:
         with self.lock:
             self.value = None
             self.version += 1
-
-
-def _renew_locks():
-    """The thread that held a lock does not exist in a forked child."""
-    cdef Cell cell
-    for cell in list(cells):
-        cell.lock = RLock()
-
-
-os.register_at_fork(after_in_child=_renew_locks)

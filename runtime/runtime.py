@@ -1,13 +1,13 @@
 """`tl.Runtime`: a function library, with its own resources, ops, limits and grants."""
 
 import copy
-import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.locks import new_lock
 from tensorlet.core.specs import TensorSpec
 from tensorlet.engine.confinement import AnyPath, FileAccess
 from tensorlet.engine.scope import ModelScope, Settings
@@ -49,7 +49,7 @@ class Runtime:
         self._files = FileAccess(readable, writable)
         self._library = ModelLibrary(ModelScope(self._files, self._settings))
         self._callables: dict[Hashable, Signature] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def __repr__(self) -> str:
         functions, ops = len(self._library.definitions), len(self._settings.ops)

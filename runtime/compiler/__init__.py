@@ -13,6 +13,7 @@ from tensorlet.compiler.nodes import free_values
 from tensorlet.compiler.pruning import prune
 from tensorlet.compiler.rewriting import Rewriter
 from tensorlet.compiler.support import is_supported, refuse_unsupported
+from tensorlet.core.collector import collector_paused
 from tensorlet.graph.form import Callee, Graph, Node
 from tensorlet.graph.function import Function
 
@@ -28,6 +29,7 @@ def unsupported_nodes(function: Function) -> list[Node]:
     return [node for node in reached(function).walk() if not is_supported(node)]
 
 
+@collector_paused()
 def compile_plan(
     function: Function, captures: Sequence[object], limits: Limits, unsteady: Sequence[Cell] = ()
 ) -> Plan:

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -12,6 +11,7 @@ from tensorlet._ext.dispatch import MethodDispatcher
 from tensorlet._ext.encoder import is_variable
 from tensorlet._ext.trace_type import ArgumentsType, make_function_signature
 from tensorlet.core import nest
+from tensorlet.core.locks import new_lock
 from tensorlet.core.specs import TypeSpec, VariableSpec
 from tensorlet.functions.calling import Choice
 from tensorlet.functions.concrete import ConcreteFunction
@@ -50,7 +50,7 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
         self._reduce_retracing = reduce_retracing
         self._table = TraceTable(max_traces, self._cache.clear)
         self._log = RetraceLog(name)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._changing_defaults = list(filter(_may_change, parameters.defaults.values()))
         self.tracing_count = 0
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet._ext.encoder import SignatureContext
 from tensorlet.core import nest
+from tensorlet.core.collector import collector_paused
 from tensorlet.core.composites import Composite, from_components
 from tensorlet.core.specs import TensorSpec, TypeSpec, VariableSpec
 from tensorlet.functions.concrete import ConcreteFunction, keywords_for
@@ -18,6 +19,7 @@ from tensorlet.functions.tensor import Tensor
 _serial_numbers = itertools.count(1)
 
 
+@collector_paused()
 def trace(
     body: Callable[..., Any],
     name: str,

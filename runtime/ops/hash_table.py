@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import FailedPreconditionError, UnimplementedError, require
+from tensorlet.core.locks import new_lock
 
 _KEY_TYPES = {"string", "int32", "int64"}
 _VALUE_TYPES = {"string", "bool", "int32", "int64", "float16", "float32", "float64"}
@@ -52,7 +52,7 @@ class Table(Store):
         self.value_dtype = value_dtype
         self.values = _zeros((0, *self.value_shape), value_dtype)
         self.is_initialized = self.is_readable = is_mutable
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def __repr__(self) -> str:
         types = f"{dtypes.name_of(self.key_dtype)} to {dtypes.name_of(self.value_dtype)}"

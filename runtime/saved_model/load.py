@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tensorlet.core.collector import collector_paused
 from tensorlet.engine.confinement import AnyPath
 from tensorlet.engine.scope import DEFAULT_SETTINGS, ModelScope, Settings
 from tensorlet.saved_model.library import ModelLibrary
@@ -25,6 +26,7 @@ def load(path: AnyPath, tags: Tags = None) -> Any:
     return load_package(Package.load(path, tags), DEFAULT_SETTINGS)
 
 
+@collector_paused()
 def load_package(package: Package, settings: Settings) -> Any:
     scope = ModelScope(package.files, settings)
     if len(package.tag_sets) == 1 and package.object_graph.nodes:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorlet import protos
 from tensorlet.core.checkpoint.writer import CheckpointWriter
+from tensorlet.core.collector import collector_paused
 from tensorlet.core.errors import ResourceExhaustedError
 from tensorlet.engine.confinement import AnyPath
 from tensorlet.functions.graph import current_graph
@@ -21,6 +22,7 @@ from tensorlet.saved_model.saving.tracking import Tracked
 _LARGEST_MESSAGE = 2**31 - 1
 
 
+@collector_paused()
 def save(obj: Any, path: AnyPath, signatures: Any = None) -> None:
     """Saves an object, traced or loaded, as `tf.saved_model.save` does.
 
