@@ -29,6 +29,10 @@ cdef extern from "<sys/mman.h>":
     int MADV_HUGEPAGE
     int madvise(void* address, size_t size, int advice) nogil
 
+cdef extern from "poison.h" nogil:
+    void poison(const char* address, size_t size)
+    void unpoison(const char* address, size_t size)
+
 cdef enum:
     ALIGNMENT = 64
     LARGEST_SMALL = ALIGNMENT << (SMALL_CLASSES - 1)
@@ -115,6 +119,7 @@ cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
         exhausted(call, capacity)
     if capacity >= HUGE_PAGE:
         madvise(aligned(memory, PAGE), capacity - PAGE, MADV_HUGEPAGE)
+    poison(memory, capacity + ALIGNMENT)
     buffer.memory = memory
     buffer.capacity = capacity
     return buffer
@@ -146,6 +151,7 @@ cdef inline Buffer* take(Call* call, int64_t size) except NULL nogil:
         buffer = pop(&call.small[index])
     else:
         buffer = create(call, ALIGNMENT << index)
+    unpoison(aligned(buffer.memory, ALIGNMENT), (size + ALIGNMENT - 1) & -ALIGNMENT)
     call.live_bytes += buffer.capacity
     buffer.references = 1
     return buffer
@@ -164,7 +170,9 @@ cdef void recycle(Call* call, Buffer* buffer) noexcept nogil:
         hold_gil(call)
         drop_reference(buffer.keeper)
         push(&call.headers, buffer)
-    elif buffer.capacity > LARGEST_SMALL:
+        return
+    poison(buffer.memory, buffer.capacity + ALIGNMENT)
+    if buffer.capacity > LARGEST_SMALL:
         push(&call.large, buffer)
     else:
         push(&call.small[size_class(buffer.capacity)], buffer)
@@ -179,7 +187,7 @@ cdef void recycle_scratch(Call* call) noexcept nogil:
     recycle_chain(call, &call.step_scratch)
 
 
-cdef int64_t checked_size(int rank, const int64_t* shape) except -1 nogil:
+cdef inline int64_t count_elements(int rank, const int64_t* shape) except -1 nogil:
     cdef int64_t product = 1
     cdef bint is_empty = False
     cdef int axis
@@ -193,11 +201,15 @@ cdef int64_t checked_size(int rank, const int64_t* shape) except -1 nogil:
     return 0 if is_empty else product
 
 
+cdef int64_t checked_size(int rank, const int64_t* shape) except -1 nogil:
+    return count_elements(rank, shape)
+
+
 cdef int allocate(
     Call* call, Tensor* tensor, int dtype, int rank, const int64_t* shape
 ) except -1 nogil:
     cdef int axis
-    tensor.size = checked_size(rank, shape)
+    tensor.size = count_elements(rank, shape)
     for axis in range(rank):
         tensor.shape[axis] = shape[axis]
     tensor.dtype = dtype
@@ -243,7 +255,7 @@ cdef char* text_space(Call* call, int64_t size) except NULL nogil:
         if call.pinned != NULL:
             call.text_room = max(call.text_room, min(2 * call.pinned.capacity, 16 * HUGE_PAGE))
         push(&call.pinned, take(call, call.text_room))
-        call.text_cursor = call.pinned.memory
+        call.text_cursor = aligned(call.pinned.memory, ALIGNMENT)
     call.text_cursor += size
     call.text_room -= size
     return call.text_cursor - size

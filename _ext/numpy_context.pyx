@@ -64,3 +64,8 @@ cdef object enter_numpy(int64_t largest_allocation):
 
 cdef int leave_numpy(object context) except -1:
     return PyContext_Exit(context)
+
+
+def largest_allocation():
+    """For a running kernel that allocates outside NumPy: the bytes that its call has left."""
+    return allowance

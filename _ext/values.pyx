@@ -21,7 +21,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
-from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorlet.core.tensor_list import ListValue
 
 cdef extern from "numpy/arrayobject.h":
@@ -242,6 +242,42 @@ cdef cnp.ndarray wrap(Tensor* tensor, int flags):
     return array
 
 
+cdef double size_in_python(const Tensor* tensor) noexcept:
+    """Strings and list items may share storage here, but each gets its own in Python."""
+    cdef const TensorList* tensors = <const TensorList*>tensor.data
+    cdef double size = 0
+    cdef int64_t index
+    if tensor.dtype == STRING:
+        for index in range(tensor.size):
+            size += (<const Text*>tensor.data)[index].size
+    elif tensor.dtype == LIST:
+        for index in range(tensors.length):
+            if tensors.items[index].buffer != NULL:
+                size += size_in_python(&tensors.items[index])
+    else:
+        size = tensor.size * item_size(tensor.dtype)
+    return size
+
+
+cdef int check_copy(const Call* call, const Tensor* tensor) except -1:
+    if tensor.dtype in (STRING, LIST) and size_in_python(tensor) > call.memory_limit:
+        raise ResourceExhaustedError(
+            f"a copy of {size_in_python(tensor):,.0f} bytes is over the call's limit"
+        )
+    return 0
+
+
+cdef int check_empty(const Call* call, cnp.ndarray array) except -1:
+    """NumPy kernels may loop over the other dimensions of an empty array."""
+    cdef double rows = 1
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(array)):
+        rows *= max(cnp.PyArray_DIM(array, axis), 1)
+    if rows > call.memory_limit // 8:
+        raise ResourceExhaustedError(f"the empty shape {(<object>array).shape} is too large")
+    return 0
+
+
 cdef cnp.ndarray copy_out(const Tensor* tensor):
     cdef cnp.ndarray array = new_array(tensor, NULL, 0)
     cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
@@ -283,6 +319,7 @@ cdef object view(Call* call, Tensor* tensor):
     if tensor.dtype == RESOURCE or is_failure(tensor):
         return <object>buffer.keeper
     if tensor.dtype == LIST:
+        check_copy(call, tensor)
         return export_list(call, <TensorList*>tensor.data)
     if tensor.dtype == OPAQUE:
         array = (<object>buffer.keeper).view()
@@ -291,11 +328,14 @@ cdef object view(Call* call, Tensor* tensor):
             shape = [tensor.shape[axis] for axis in range(tensor.rank)]
             array = (<object>buffer.keeper).reshape(shape)
         else:
+            check_copy(call, tensor)
             array = copy_out(tensor)
     elif buffer.memory == NULL or tensor.size * item_size(tensor.dtype) > WORTH_SHARING:
         array = wrap(tensor, 0)
     else:
         array = copy_out(tensor)
+    if cnp.PyArray_SIZE(array) == 0:
+        check_empty(call, array)
     cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
     return array
 
@@ -309,6 +349,7 @@ cdef object detach(Call* call, Tensor* tensor):
         return (<object>buffer.keeper).copy()
     if tensor.dtype in (RESOURCE, LIST):
         return view(call, tensor)
+    check_copy(call, tensor)
     if tensor.dtype == STRING or size <= WORTH_SHARING or buffer.references != 1:
         return copy_out(tensor)
     if 2 * size > buffer.capacity > 0 and (buffer.memory != NULL or is_unshared(buffer.keeper)):

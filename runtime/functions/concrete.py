@@ -241,7 +241,7 @@ class Signature(ConcreteFunction):
     ) -> "Signature":
         """The same graph and outputs, taking its flat tensors by its `argument_keywords`."""
         keywords, specs = concrete.argument_keywords, concrete.input_specs
-        if len(set(keywords)) != len(specs):
+        if not len(set(keywords)) == len(keywords) == len(specs):
             raise InvalidArgumentError(
                 f"function {concrete.name!r} takes {len(specs)} tensors, named {keywords}"
             )

@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorlet._ext.kernels import strings
+from tensorlet._ext.numpy_context import largest_allocation
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import (
@@ -64,7 +65,7 @@ def decompress(texts: Array, *, compression_type: str) -> Array:
     if not compression_type:
         return texts
     require(compression_type in _WINDOW_BITS, f"unknown compression type {compression_type!r}")
-    room = MAX_DECOMPRESSED_BYTES
+    room = limit = min(MAX_DECOMPRESSED_BYTES, largest_allocation())
 
     def inflate(text: bytes) -> bytes:
         nonlocal room
@@ -74,9 +75,7 @@ def decompress(texts: Array, *, compression_type: str) -> Array:
             parts.append(stream.decompress(text, room + 1))
             room -= len(parts[-1])
             if room < 0:
-                raise ResourceExhaustedError(
-                    f"the data inflates past {MAX_DECOMPRESSED_BYTES} bytes"
-                )
+                raise ResourceExhaustedError(f"the data inflates past {limit:,} bytes")
             text = stream.unused_data if compression_type == "GZIP" else b""
         return b"".join(parts)
 

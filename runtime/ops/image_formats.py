@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.numpy_context import largest_allocation
 from tensorlet.core.dtypes import Array
-from tensorlet.core.errors import InvalidArgumentError, require
+from tensorlet.core.errors import InvalidArgumentError, ResourceExhaustedError, require
 from tensorlet.core.extras import require_extra
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -40,6 +41,8 @@ def identify(data: bytes) -> str:
 
 def _check_size(samples: int) -> None:
     require(samples < _MAX_SAMPLES, f"an image of {samples} samples is too large")
+    if samples > largest_allocation():
+        raise ResourceExhaustedError(f"an image of {samples} samples is over the call's limit")
 
 
 def jpeg_shape(data: bytes) -> tuple[int, int, int]:

@@ -63,7 +63,7 @@ class Argument(NamedTuple):
         return (attrs[self.type_attr] if self.dtype is None else self.dtype,) * count
 
 
-MAX_LIST_LENGTH = 1 << 20
+MAX_LIST_LENGTH = 1 << 17
 
 
 class Signature(NamedTuple):
