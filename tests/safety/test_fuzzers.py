@@ -1,0 +1,38 @@
+"""The first trials of the file fuzzers, and what the fuzzers have found."""
+
+import contextlib
+import random
+import shutil
+
+import pytest
+from crafted import constant, frozen, node
+from fuzz import checkpoints, graphs
+
+import tensorlet as tl
+
+
+@pytest.mark.parametrize("fuzzer", [checkpoints, graphs])
+def test_a_changed_model_gives_results_or_one_of_our_errors(fuzzer, tmp_path):
+    make_trial, loaded = fuzzer.prepare(tmp_path), 0
+    for seed in range(60):
+        with contextlib.suppress(tl.errors.OpError):
+            make_trial(random.Random(seed))()
+            loaded += 1
+    assert 0 < loaded < 60
+
+
+def test_a_signature_with_a_keyword_twice(served_folder, tmp_path):
+    folder = shutil.copytree(served_folder, tmp_path / "model")
+    saved = tl.protos.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    for each in saved.meta_graphs[0].object_graph_def.nodes:
+        if each.HasField("bare_concrete_function"):
+            each.bare_concrete_function.argument_keywords.append("x")
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    with pytest.raises(tl.errors.InvalidArgumentError, match="named"):
+        tl.load(folder).signatures["serving_default"](x=[])
+
+
+def test_a_node_with_a_million_outputs(tmp_path):
+    model = frozen(tmp_path, [constant("x", [1]), node("n", "Unpack", "x", num=10**6)])
+    with pytest.raises(tl.errors.InvalidArgumentError, match="num is out of range"):
+        model.prune([], "n:0")()

@@ -1,0 +1,93 @@
+"""Counts what calls and loads leave behind. benchmarks/test_leaks.py weighs the whole process."""
+
+import contextlib
+import gc
+import itertools
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from served import batch
+
+import tensorlet as tl
+
+
+def bytes_kept_by(action, count):
+    """NumPy's arrays are counted. Nothing may need the collector, which servers often turn off."""
+    action()
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        sizes = []
+        for _ in range(2):
+            for _ in range(count):
+                action()
+            assert gc.collect() == 0
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    return (sizes[1] - sizes[0]) / count
+
+
+def test_loading_calling_and_dropping(served_folder):
+    def cycle():
+        model = tl.load(served_folder)
+        model.signatures["serving_default"](x=batch(1))
+        model.tick()
+        model.halve(4.0)
+        with contextlib.suppress(tl.errors.InvalidArgumentError):
+            model.pick([1.0], [1])
+
+    assert bytes_kept_by(cycle, 10) < 1000
+
+
+def test_loads_that_fail(served_folder, tmp_path):
+    (tmp_path / "saved_model.pb").write_bytes((served_folder / "saved_model.pb").read_bytes())
+
+    def cycle():
+        with contextlib.suppress(tl.errors.NotFoundError):
+            tl.load(tmp_path)
+
+    assert bytes_kept_by(cycle, 30) < 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("__call__", [batch(100)]),
+        ("__call__", [np.ones(3)]),
+        ("pick", [np.ones(9000, np.float32), np.int32([0])]),
+        ("pick", [np.ones(9000, np.float32), np.int32([9000])]),
+        ("parse", [np.array([b" 1"], object)]),
+        ("parse", [np.array([b"1", b"x"], object)]),
+        ("parse", [np.array([b"1", None], object)]),
+        ("fill", [np.array(10**9, np.int32)]),
+    ],
+)
+def test_calls_that_succeed_or_fail(served_folder, name, arguments):
+    function = getattr(tl.Runtime(memory_limit=1 << 20).load(served_folder), name)
+
+    def call():
+        with contextlib.suppress(tl.errors.OpError, TypeError, ValueError):
+            function(*arguments)
+
+    references = list(map(sys.getrefcount, arguments))
+    assert bytes_kept_by(call, 300) < 16
+    assert list(map(sys.getrefcount, arguments)) == references
+
+
+def test_failed_calls_give_their_share_of_the_memory_limit_back(served_folder):
+    model = tl.Runtime(memory_limit=1 << 20).load(served_folder)
+    x = np.zeros(100_000, np.float32)
+    for _ in range(20):
+        with pytest.raises(tl.errors.InvalidArgumentError):
+            model.pick(x, [-1])
+    assert model.fill(250_000).size == 250_000
+
+
+def test_distinct_shapes(served_folder):
+    model, sizes = tl.load(served_folder), itertools.count(1)
+    assert bytes_kept_by(lambda: model.pick(np.ones(next(sizes), np.float32), [0]), 500) < 16

@@ -1,0 +1,180 @@
+"""What is too deep, too large or too slow is refused, and the model stays usable."""
+
+import zlib
+
+import numpy as np
+import pytest
+from crafted import FLOAT, call, constant, frozen, function, node
+
+import tensorlet as tl
+from tensorlet.compiler.inlining import MAX_CALL_DEPTH
+from tensorlet.core import dtypes
+
+MEGABYTE = 1 << 20
+Exhausted = tl.errors.ResourceExhaustedError
+
+
+def run(definitions, **limits):
+    """Calls the last function."""
+    runtime = tl.Runtime(**limits)
+    for definition in definitions:
+        runtime.create_function(definition)
+    return runtime.call_function(definitions[-1].signature.name, [np.float32(1)])[0]
+
+
+def nested(depth, nodes_around):
+    """Each function uses the one before it, through nodes of which the last is named `n`."""
+    below_two = [constant("two", np.float32(2)), node("n", "Less", "x", "two:output:0")]
+    definitions = [
+        function("below_two", below_two, "n:z:0", dtypes.BOOL),
+        function("same", [], "x"),
+        function("f0", [node("n", "AddV2", "x", "x")], "n:z:0"),
+    ]
+    for level in range(depth):
+        definitions.append(function(f"f{level + 1}", nodes_around(f"f{level}"), "n:output:0"))
+    return definitions
+
+
+def branch_to(callee):
+    branches = {"then_branch": callee, "else_branch": "same"}
+    return [node("n", "If", "x", "x", Tin=[FLOAT], Tout=[FLOAT], **branches)]
+
+
+NESTINGS = {
+    "calls": lambda callee: [call("n", callee, "x")],
+    "branches": branch_to,
+    "loops": lambda callee: [node("n", "While", "x", T=[FLOAT], cond="below_two", body=callee)],
+}
+
+
+@pytest.mark.parametrize("kind", NESTINGS)
+def test_nesting_works_up_to_the_limit(kind):
+    assert run(nested(MAX_CALL_DEPTH, NESTINGS[kind])) == 2
+    for depth in (MAX_CALL_DEPTH + 1, 2000):
+        with pytest.raises(Exhausted, match="deep"):
+            run(nested(depth, NESTINGS[kind]))
+
+
+def test_recursion_is_refused():
+    pair = [function(a, [call("n", b, "x")], "n:output:0") for a, b in ("fg", "gf")]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="calls itself"):
+        run(pair)
+
+
+def test_calls_that_double_at_each_level_are_refused_before_they_expand():
+    def twice(callee):
+        return [call("m", callee, "x"), call("n", callee, "m:output:0")]
+
+    with pytest.raises(Exhausted, match="expands"):
+        run(nested(60, twice))
+
+
+def test_a_chain_of_100_000_nodes(tmp_path):
+    ops = ["Neg", "Identity", "Identity", "Identity", "Squeeze"]
+    nodes = [node(f"n{index + 1}", ops[index % 5], f"n{index}") for index in range(100_000)]
+    model = frozen(tmp_path, [*reversed(nodes), node("n0", "Placeholder", dtype=FLOAT)])
+    assert model.prune("n0:0", "n100000:0")(np.float32(3)) == 3
+
+
+@pytest.mark.parametrize("suffix", [".pb", ".pbtxt"])
+def test_a_deeply_nested_message_is_refused(tmp_path, suffix):
+    model = tl.protos.SavedModel()
+    value = model.meta_graphs.add().graph_def.node.add().attr["f"]
+    for _ in range(60):
+        value = value.func.attr["f"]
+    text = b"meta_graphs{graph_def{node{" + b'attr{key:"f" value{func{' * 5000
+    contents = model.SerializeToString() if suffix == ".pb" else text
+    (tmp_path / f"saved_model{suffix}").write_bytes(contents)
+    with pytest.raises(tl.errors.DataLossError, match="saved_model"):
+        tl.load(tmp_path)
+
+
+def test_a_deeply_nested_value_is_dropped_without_recursion():
+    @tl.function
+    def wrap(count):
+        def step(index, value):
+            return index + 1, tl.raw_ops.OptionalFromValue(components=[value])
+
+        start = (np.int32(0), tl.raw_ops.OptionalNone())
+        _, value = tl.while_loop(lambda index, _: index < count, step, start)
+        return tl.raw_ops.OptionalHasValue(optional=value)
+
+    assert wrap(np.int32(50_000))
+
+
+@pytest.mark.parametrize("shape", [[2**40], [2**31, 2**31], [2**62, 4], [2**62, 0, 2**62]])
+def test_impossible_sizes_are_refused_without_a_limit(shape):
+    with pytest.raises(Exhausted):
+        tl.raw_ops.Fill(dims=np.array(shape), value=1.0)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="too large"):
+        run([function("f", [constant("n", np.float32(0), shape)], "n:output:0")])
+
+
+def test_the_memory_limit_applies_to_each_call(served_folder):
+    model = tl.Runtime(memory_limit=MEGABYTE).load(served_folder)
+    for _ in range(5):
+        assert model.fill(200_000).sum() == 200_000
+        with pytest.raises(Exhausted, match="limit"):
+            model.fill(300_000)
+
+
+def ints(name, *values):
+    return constant(name, np.array(values, np.int32))
+
+
+def size_of(*nodes):
+    """The size of the node named `n`, which may use tensors by their node's name alone."""
+    return [*nodes, node("size", "Size", "n")]
+
+
+BOMBS = {
+    "a NumPy kernel": size_of(constant("x", np.float32(0), [4000]), node("n", "MatrixDiag", "x")),
+    "constants that each fit": size_of(
+        *(constant(f"c{index}", np.float32(0), [200_000 + index]) for index in range(20)),
+        *(node(f"s{index}", "Shape", f"c{index}") for index in range(20)),
+        node("n", "AddN", *(f"s{index}" for index in range(20)), N=20),
+    ),
+    "strings that share their bytes": size_of(
+        constant("text", b"x" * 50_000),
+        ints("count", 10_000),
+        node("texts", "Fill", "count", "text"),
+        node("n", "EncodeBase64", "texts"),
+    ),
+    "compressed data": size_of(
+        constant("data", zlib.compress(bytes(4 * MEGABYTE))),
+        node("n", "DecodeCompressed", "data", compression_type="ZLIB"),
+    ),
+    "an empty tensor with a vast dimension": size_of(
+        constant("x", np.float32(0), [1, 1, 1, 1]),
+        constant("sizes", np.int32(0), [2**30, 0]),
+        node("n", "ResizeBilinear", "x", "sizes"),
+    ),
+    "a vast constant where a rule expects a few axes": size_of(
+        constant("x", np.float32(0)),
+        constant("axes", np.int32(0), [2**31]),
+        node("n", "Transpose", "x", "axes"),
+    ),
+}
+
+
+@pytest.mark.parametrize("bomb", BOMBS)
+def test_the_memory_limit_holds_for(tmp_path, bomb):
+    model = frozen(tmp_path, BOMBS[bomb], runtime=tl.Runtime(memory_limit=MEGABYTE))
+    with pytest.raises(Exhausted):
+        model.prune([], "size:0")()
+
+
+def test_the_time_limit_stops_a_loop_and_starts_afresh(served_folder):
+    model = tl.Runtime(time_limit=0.05).load(served_folder)
+    for _ in range(2):
+        with pytest.raises(tl.errors.DeadlineExceededError):
+            model.halve(np.inf)
+        assert model.halve(8.0) == 1
+
+
+def test_the_time_limit_stops_a_loop_whose_condition_is_constant():
+    forever = function("forever", [constant("n", True)], "n:output:0", dtypes.BOOL)
+    loop = node("n", "While", "x", T=[FLOAT], cond="forever", body="negate")
+    negate = function("negate", [node("n", "Neg", "x")], "n:y:0")
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        run([forever, negate, function("f", [loop], "n:output:0")], time_limit=0.05)
