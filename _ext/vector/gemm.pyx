@@ -1,34 +1,16 @@
-"""Matrix multiply: register tiles within cache blocks. See gemm.pxd."""
+"""Matrix multiply: packing, and blocks that fit the caches. See gemm.pxd."""
 
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport finish, no_epilogue, scale_of, shift_of
-from tensorlet._ext.vector.lanes cimport load, load_up_to, prefetch, splat, store, transpose, vec
+from tensorlet._ext.vector.epilogue cimport no_epilogue
+from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpose, vec
+from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block
 
 cdef enum:
-    MOST_TILE_ROWS = 8
     ROW_GRAIN = 24  # a multiple of every tile height
     MOST_BLOCK_ROWS = 10 * ROW_GRAIN
     MOST_BLOCK_RUNS = 64
-    BLOCK_DEPTH = 768  # a block of one panel, and the next, stay in L2 beside the left rows
     CACHED_FLOATS = 96 << 10
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
-    LINE = 16  # floats in a cache line
-
-cdef struct Tile:
-    const Product* product
-    const int64_t* left_rows
-    const int64_t* output_rows
-    const float* panel  # at the tile's first column
-    int64_t column
-    int64_t column_count
-    const Run* runs
-    int64_t run_count
-    int64_t depth  # of all the runs
-    bint continues  # the output holds the sums of earlier blocks
-    bint is_plain
-    const Epilogue* epilogue
-    const float* ahead  # weights to fetch for later, a line for each step of depth
-    int64_t ahead_step
 
 cdef struct Blocks:
     const Product* product
@@ -80,122 +62,6 @@ cdef void pack(
                 )
 
 
-cdef inline void sum_rows(const Tile* tile, vec sums[][4], int rows, int vectors) noexcept nogil:
-    """The loops test at their ends: a path around them would force the sums into memory."""
-    cdef const float* left[MOST_TILE_ROWS]
-    cdef const float* weights
-    cdef const float* ahead = tile.ahead
-    cdef const Run* run = tile.runs
-    cdef vec columns[4]
-    cdef vec factor
-    cdef int64_t position, remaining, width = tile.product.right.width
-    cdef int64_t step = tile.product.left_step, ahead_step = tile.ahead_step
-    cdef int row, vector
-    for row in range(rows):
-        left[row] = tile.product.left + tile.left_rows[row]
-    while True:
-        weights, position, remaining = tile.panel + run.depth * width, run.offset, run.length
-        while True:
-            for vector in range(vectors):
-                columns[vector] = load(weights + vector * LANES)
-            for row in range(rows):
-                factor = splat(left[row][position])
-                for vector in range(vectors):
-                    sums[row][vector] += factor * columns[vector]
-            if vectors * 16 >= REGISTERS:
-                prefetch(ahead, 0, 2)
-                ahead += ahead_step
-            weights, position, remaining = weights + width, position + step, remaining - 1
-            if not remaining:
-                break
-        run += 1
-        if run == tile.runs + tile.run_count:
-            return
-
-
-cdef inline void store_rows(
-    const Tile* tile, vec sums[][4], int64_t count, int rows, int vectors, bint is_plain
-) noexcept nogil:
-    """A plain tile is whole and adds nothing from memory, so it needs no test on the way."""
-    cdef Epilogue epilogue = tile.epilogue[0]
-    cdef const int64_t* offsets = tile.output_rows
-    cdef float* output = tile.product.output
-    cdef int64_t offset, lanes, column = tile.column, columns = tile.column_count
-    cdef bint continues = tile.continues and not is_plain
-    cdef vec scale[4]
-    cdef vec shift[4]
-    cdef vec total
-    cdef int row, vector
-    if is_plain:
-        epilogue.residual = NULL
-    for vector in range(vectors):
-        lanes = LANES if is_plain or vector < vectors - 1 else columns - vector * LANES
-        scale[vector] = scale_of(&epilogue, column + vector * LANES, lanes)
-        shift[vector] = shift_of(&epilogue, column + vector * LANES, lanes)
-    for row in range(rows):
-        if not is_plain and row == count:
-            return
-        for vector in range(vectors):
-            lanes = LANES if is_plain or vector < vectors - 1 else columns - vector * LANES
-            total, offset = sums[row][vector], offsets[row] + column + vector * LANES
-            if continues:
-                total += load_up_to(output + offset, lanes)
-            finish(&epilogue, total * scale[vector] + shift[vector], output, offset, lanes)
-
-
-cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors) noexcept nogil:
-    """`rows` and `vectors` are constants wherever this is inlined, so the sums are registers."""
-    cdef vec sums[MOST_TILE_ROWS][4]
-    cdef int row, vector
-    for row in range(rows):
-        for vector in range(vectors):
-            sums[row][vector] = splat(0)
-    sum_rows(tile, sums, rows, vectors)
-    if rows > 4 and tile.is_plain:
-        store_rows(tile, sums, count, rows, vectors, True)
-    else:
-        store_rows(tile, sums, count, rows, vectors, False)
-
-
-cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
-    """Walks down a block of rows. The first tiles share out the fetching of the next weights."""
-    cdef int height = 6 if 8 * vectors == REGISTERS else MOST_TILE_ROWS
-    cdef int64_t fetching = tile.product.right.width // LINE
-    while rows > 4:
-        run_tile(tile, rows, height, vectors)
-        rows -= height
-        tile.left_rows += height
-        tile.output_rows += height
-        tile.ahead += tile.depth * tile.ahead_step
-        fetching -= 1
-        if fetching <= 0:
-            tile.ahead, tile.ahead_step = tile.panel, 0
-    if rows > 2:
-        run_tile(tile, rows, 4, vectors)
-    elif rows > 0:
-        run_tile(tile, rows, 2, vectors)
-
-
-cdef void run_tiles_1(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, 1)
-
-
-cdef void run_tiles_2(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, 2)
-
-
-cdef void run_tiles_3(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(3, REGISTERS // 8))
-
-
-cdef void run_tiles_4(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(4, REGISTERS // 8))
-
-
-cdef void (*tiles_by_width[4])(Tile*, int64_t) noexcept nogil
-tiles_by_width[:] = [run_tiles_1, run_tiles_2, run_tiles_3, run_tiles_4]
-
-
 cdef void run_panel(
     const Blocks* blocks, int64_t panel, const int64_t* left, const int64_t* output, int64_t rows
 ) noexcept nogil:
@@ -229,7 +95,7 @@ cdef void run_panel(
         tile.left_rows, tile.output_rows, tile.ahead, tile.ahead_step = left, output, tile.panel, 0
         if right.depth * right.columns >= FETCHED_AHEAD:
             tile.ahead, tile.ahead_step = tile.panel + (run.depth + run.length) * right.width, LINE
-        tiles_by_width[(tile.column_count - 1) // LANES](&tile, rows)
+        run_block(&tile, rows)
         tile.continues = True
 
 
@@ -282,7 +148,9 @@ cdef void multiply(Call* call, const Product* product) noexcept nogil:
     if rows > ROW_GRAIN:
         # Weights that stream are worth reusing for as many rows as the cache holds.
         blocks.rows = 2 * ROW_GRAIN
-        if depth * blocks.panels * width > CACHED_FLOATS:
+        if width == LANES and rows > 8 * MOST_BLOCK_ROWS:
+            blocks.rows = MOST_BLOCK_ROWS
+        elif depth * blocks.panels * width > CACHED_FLOATS:
             blocks.rows = min(MOST_BLOCK_ROWS, CACHED_FLOATS // min(depth, BLOCK_DEPTH) + ROW_GRAIN)
             blocks.rows -= blocks.rows % ROW_GRAIN
         count = (rows + blocks.rows - 1) // blocks.rows

@@ -1,7 +1,7 @@
 """Float32 kernels that normalise along the last axis, each row while it is in the cache."""
 
 cimport cython
-from libc.math cimport INFINITY, logf, sqrtf
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
@@ -9,11 +9,14 @@ from tensorlet._ext.memory cimport allocate, may_overwrite
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, share
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, finish, scale_of, shift_of
-from tensorlet._ext.vector.functions cimport exp
+from tensorlet._ext.vector.functions cimport exp, log
 from tensorlet._ext.vector.lanes cimport (
     LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat,
     store, store_part, vec,
 )
+
+cdef enum:
+    GROUP = 8
 
 cdef struct Job:
     const float* source
@@ -31,44 +34,54 @@ cdef inline vec load_tail(const float* row, int64_t length, float filler) noexce
 
 
 cdef inline void softmax(
-    const float* source, float* target, int64_t length, bint as_logarithm
+    const float* source, float* target, int64_t rows, int64_t length, bint as_logarithm
 ) noexcept nogil:
-    cdef int64_t index, whole = length // LANES
-    cdef vec tail = load_tail(source, length, -INFINITY)
-    cdef vec peak = tail, total = splat(0), powers
-    for index in range(whole):
-        peak = larger(peak, load(source + index * LANES))
-    peak = lane_max(peak)
-    if length % LANES:
-        total = exp(tail - peak)
-        tail = tail if as_logarithm else total
-    for index in range(whole):
-        powers = exp(load(source + index * LANES) - peak)
-        total += powers
-        if not as_logarithm:
-            store(target + index * LANES, powers)
-    if as_logarithm:
-        total = splat(logf(lane_sum(total)))
+    """Takes each stage across several rows, so that their chains of latency overlap."""
+    cdef int64_t row, index, at, whole = length // LANES
+    cdef vec tails[GROUP]
+    cdef vec peaks[GROUP]
+    cdef vec totals[GROUP]
+    cdef vec peak, total, value
+    for row in range(rows):
+        peak = tails[row] = load_tail(source + row * length, length, -INFINITY)
         for index in range(whole):
-            store(target + index * LANES, load(source + index * LANES) - peak - total)
-        tail = tail - peak - total
-    else:
-        total = splat(1 / lane_sum(total))
+            peak = larger(peak, load(source + row * length + index * LANES))
+        peaks[row] = lane_max(peak)
+    for row in range(rows):
+        total, peak = splat(0), peaks[row]
+        if length % LANES:
+            total = exp(tails[row] - peak)
+            tails[row] = tails[row] - peak if as_logarithm else total
         for index in range(whole):
-            store(target + index * LANES, load(target + index * LANES) * total)
-        tail *= total
-    if length % LANES:
-        store_part(target + whole * LANES, tail, length % LANES)
+            at = row * length + index * LANES
+            value = exp(load(source + at) - peak)
+            store(target + at, load(source + at) - peak if as_logarithm else value)
+            total += value
+        totals[row] = total
+    for row in range(rows):
+        total = splat(lane_sum(totals[row]))
+        totals[row] = log(total) if as_logarithm else splat(1) / total
+    for row in range(rows):
+        total = totals[row]
+        for index in range(whole):
+            at = row * length + index * LANES
+            value = load(target + at)
+            store(target + at, value - total if as_logarithm else value * total)
+    for row in range(rows if length % LANES else 0):
+        value = tails[row] - totals[row] if as_logarithm else tails[row] * totals[row]
+        store_part(target + row * length + whole * LANES, value, length % LANES)
 
 
 cdef void softmax_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef Job job = (<const Job*>context)[0]
-    cdef int64_t row, length = job.length
-    for row in range(start, stop):
+    cdef int64_t rows, at
+    while start < stop:
+        rows, at = min(stop - start, GROUP if job.length < 1024 else 1), start * job.length
         if job.as_logarithm:
-            softmax(job.source + row * length, job.target + row * length, length, True)
+            softmax(job.source + at, job.target + at, rows, job.length, True)
         else:
-            softmax(job.source + row * length, job.target + row * length, length, False)
+            softmax(job.source + at, job.target + at, rows, job.length, False)
+        start += rows
 
 
 cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:

@@ -1,0 +1,27 @@
+from libc.stdint cimport int64_t
+
+from tensorlet._ext.vector.epilogue cimport Epilogue
+from tensorlet._ext.vector.gemm cimport Product, Run
+
+cdef enum:
+    BLOCK_DEPTH = 768  # a block of one panel, and the next, stay in L2 beside the left rows
+    LINE = 16  # floats in a cache line
+
+cdef struct Tile:
+    const Product* product
+    const int64_t* left_rows
+    const int64_t* output_rows
+    const float* panel  # at the tile's first column
+    int64_t column
+    int64_t column_count
+    const Run* runs
+    int64_t run_count
+    int64_t depth  # of all the runs
+    bint continues  # the output holds the sums of earlier blocks
+    bint is_plain
+    const Epilogue* epilogue
+    const float* ahead  # weights to fetch for later, a line for each step of depth
+    int64_t ahead_step
+
+# Multiplies `rows` rows by one block of one panel. The lists of rows have three spare entries.
+cdef void run_block(Tile* tile, int64_t rows) noexcept nogil
