@@ -15,7 +15,7 @@ from tensorlet.ops import registry, structural
 MAX_CALL_DEPTH = 100
 MAX_NODES = 5_000_000
 
-_CALLS = {"PartitionedCall": ["f"], "StatefulPartitionedCall": ["f"]}
+_CALLS = dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall", "BatchFunction"], ("f",))
 _BRANCHES = dict.fromkeys(["If", "StatelessIf"], ("then_branch", "else_branch"))
 _CASES = {"Case", "StatelessCase"}
 _LOOPS = dict.fromkeys(["While", "StatelessWhile"], ("cond", "body"))

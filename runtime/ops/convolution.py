@@ -189,6 +189,37 @@ _convolution(
 )  # fmt: skip
 
 
+@op(
+    f"Conv(input: T, filter: T; {_STEPS}, explicit_paddings: list(int) = [], "
+    "data_format: string = 'CHANNELS_LAST', dilations: list(int) = [], batch_dims: int = 1, "
+    "groups: int = 1) -> output: T",
+    types=dtypes.REALS,
+    widen=True,
+)
+def convolve_any_rank(
+    images: Array,
+    filters: Array,
+    *,
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int],
+    data_format: str,
+    dilations: Sequence[int],
+    batch_dims: int,
+    groups: int,
+) -> Array:
+    require(data_format in ("CHANNELS_LAST", "CHANNELS_FIRST"), f"unknown format {data_format!r}")
+    require(0 <= batch_dims <= images.ndim - 3, f"{images.shape} has no spatial axes")
+    layout = "NHWC" if data_format == "CHANNELS_LAST" else "NCHW"
+    batch, item = images.shape[:batch_dims], images.shape[batch_dims:]
+    window = Window(len(item) - 1, strides, padding, explicit_paddings, layout, dilations)
+    images = images.reshape(math.prod(batch), *item)
+    implied = _group_count(window, window.reordered("the input", images.shape), filters.shape)
+    require(groups == implied, f"the shapes imply {implied} groups, not {groups}")
+    result = convolve(window, images, filters)
+    return result.reshape(*batch, *result.shape[1:])
+
+
 def dilate(window: Window, images: Array, filters: Array) -> Array:
     """Greyscale morphology: convolution with maximum and sum in place of sum and product."""
     images = window.channels_last("the input", images)

@@ -10,6 +10,7 @@ from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes
 from tensorlet.ops.registry import Static, op
+from tensorlet.ops.sparse import Sparse
 
 
 def _bincount_shape(values: Static, size: Static, _: Static) -> Shape:
@@ -48,6 +49,52 @@ def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output:
 )
 def bincount(values: Array, size: Array, weights: Array) -> Array:
     return dense_bincount(values.ravel(), size, weights.ravel(), binary_output=False)
+
+
+_COUNTING = (
+    "weights: output_type; minlength: int = -1, maxlength: int = -1, binary_output: bool) "
+    "-> output_indices: int64, output_values: output_type, output_dense_shape: int64"
+)
+
+
+@op(f"SparseCountSparseOutput(indices: int64, values: T, dense_shape: int64, {_COUNTING}")
+def count_sparse(
+    indices: Array,
+    values: Array,
+    shape: Array,
+    weights: Array,
+    *,
+    minlength: int,
+    maxlength: int,
+    binary_output: bool,
+) -> tuple[Array, Array, list[int]]:
+    """Counts each row's values into a sparse tensor. Rows and values are its coordinates."""
+    entries = Sparse.checked(indices, values, shape)
+    entries.require_in_bounds()
+    require(len(shape) and (values >= 0).all(), "the input must have axes and not be negative")
+    require(not weights.size or weights.shape == values.shape, "weights must match the values")
+    rows = shape[:1].tolist() if len(shape) > 1 else []
+    counted = (values < maxlength) | (maxlength < 0)
+    places = np.column_stack([indices[:, : len(rows)], values])[counted]
+    places, bins = np.unique(places, axis=0, return_inverse=True)
+    counts = np.full(len(places), binary_output, weights.dtype)
+    if not binary_output:
+        np.add.at(counts, bins.ravel(), weights[counted] if weights.size else 1)
+    width = max(int(values.max(initial=0)) + 1, minlength) if maxlength < 0 else maxlength
+    return places, counts, [*rows, width]
+
+
+@op(f"DenseCountSparseOutput(values: T, {_COUNTING}")
+def count_dense(
+    values: Array, weights: Array, *, minlength: int, maxlength: int, binary_output: bool
+) -> tuple[Array, Array, list[int]]:
+    require(values.ndim in (1, 2), f"the input must have 1 or 2 axes, but is {values.shape}")
+    require(not weights.size or weights.shape == values.shape, "weights must match the values")
+    indices = np.argwhere(np.ones(values.shape, bool))
+    return count_sparse(
+        indices, values.ravel(), np.array(values.shape), weights.ravel(),
+        minlength=minlength, maxlength=maxlength, binary_output=binary_output,
+    )  # fmt: skip
 
 
 @op(

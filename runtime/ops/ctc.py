@@ -1,4 +1,4 @@
-"""Decoders for connectionist temporal classification: from per-frame scores to label sequences."""
+"""Connectionist temporal classification: label sequences from per-frame scores, and their loss."""
 
 import itertools
 from collections.abc import Sequence
@@ -82,3 +82,73 @@ def decode_with_beam(
             paths[rank].append(merged if merge_repeated else labels)
             scores[item, rank] = score
     return *zip(*map(_joined, paths), strict=True), scores
+
+
+def _arrivals(scores: Array, states: Array, blank: int, merge_repeated: bool) -> Array:
+    """For each frame and state, the log probability that the earlier frames lead to it."""
+    stays = (states == blank) | merge_repeated
+    skips = states != blank
+    if merge_repeated:
+        skips[2:] &= states[2:] != states[:-2]
+    arrivals = np.full(scores.shape, -np.inf)
+    arrivals[0, :2] = 0
+    for frame in range(1, len(scores)):
+        before = np.concatenate([[-np.inf] * 2, arrivals[frame - 1] + scores[frame - 1]])
+        moves = np.logaddexp(before[1:-1], np.where(skips, before[:-2], -np.inf))
+        arrivals[frame] = np.logaddexp(moves, np.where(stays, before[2:], -np.inf))
+    return arrivals
+
+
+def _sequence_loss(logits: Array, labels: Array, merge_repeated: bool) -> tuple[float, Array]:
+    """The states of a path are the labels, with a blank before, between and after them."""
+    blank = logits.shape[1] - 1
+    states = np.full(2 * len(labels) + 1, blank)
+    states[1::2] = labels
+    chances = log_softmax(logits.astype(np.float64))
+    scores = chances[:, states]
+    forward = _arrivals(scores, states, blank, merge_repeated) + scores
+    backward = _arrivals(np.flip(scores), states[::-1], blank, merge_repeated)
+    total = np.logaddexp.reduce(forward[-1, -2:])
+    gradient = np.exp(chances)
+    if total > -np.inf:
+        np.subtract.at(gradient.T, states, np.exp(forward + np.flip(backward) - total).T)
+    return -total, gradient
+
+
+@op(
+    "CTCLoss(inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32; "
+    "preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, "
+    "ignore_longer_outputs_than_inputs: bool = False) -> loss: T, gradient: T",
+    shape=lambda logits, indices, values, lengths: (lengths.shape, logits.shape),
+    types=dtypes.FLOATS,
+)
+def loss(
+    logits: Array,
+    indices: Array,
+    values: Array,
+    lengths: Array,
+    *,
+    preprocess_collapse_repeated: bool,
+    ctc_merge_repeated: bool,
+    ignore_longer_outputs_than_inputs: bool,
+) -> tuple[Array, Array]:
+    """The last class is the blank. As a label, it or any larger value pads the sequence's end."""
+    _check(logits, lengths)
+    require(values.ndim == 1 and indices.shape == (len(values), 2), "the labels are not sparse")
+    rows = indices[:, 0]
+    require((np.diff(rows, prepend=0, append=len(lengths) - 1) >= 0).all(), "bad label indices")
+    require((lengths >= 0).all() and (values >= 0).all(), "lengths and labels must not be negative")
+    losses, gradient = np.zeros(len(lengths)), np.zeros(logits.shape)
+    for item, given in enumerate(np.split(values, rows.searchsorted(range(1, len(lengths))))):
+        frames = lengths[item]
+        fits = len(given) <= frames
+        require(fits or ignore_longer_outputs_than_inputs, f"item {item} has too few frames")
+        if preprocess_collapse_repeated:
+            given = given[np.diff(given, prepend=-1) != 0]
+        labels = given[given < logits.shape[2] - 1]
+        require((labels == given[: len(labels)]).all(), f"item {item} has a label after a blank")
+        if frames and fits:
+            losses[item], gradient[:frames, item] = _sequence_loss(
+                logits[:frames, item], labels, ctc_merge_repeated
+            )
+    return losses, gradient

@@ -119,7 +119,7 @@ def element_shape_of(handle: Array) -> int | list[int]:
 
 
 @op(
-    f"TensorListGetItem({_LIST}, index: int32, element_shape: int32) -> item: element_dtype",
+    f"TensorListGetItem({_LIST}, index: int32, element_shape: Tshape) -> item: element_dtype",
     native=lambda *, element_dtype: native.GetItem(dtypes.number_of(element_dtype)),
 )
 def get_item(handle: Array, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:

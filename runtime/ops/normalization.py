@@ -166,9 +166,37 @@ def batch_norm_gradient(
     return for_x, for_scale, for_offset, np.empty(0), np.empty(0)
 
 
+@_batch_norm_op(
+    "BatchNormWithGlobalNormalization(t: T, m: T, v: T, beta: T, gamma: T; "
+    "variance_epsilon: float, scale_after_normalization: bool) -> result: T",
+    shape=shapes.same,
+)
+def global_normalization(
+    x: Array, *terms: Array, variance_epsilon: float, scale_after_normalization: bool
+) -> Array:
+    """The batch norm of the oldest frozen graphs."""
+    fits = x.ndim == 4 and all(term.shape == x.shape[3:] for term in terms)
+    require(fits, f"expected images and vectors for their channels, got images of shape {x.shape}")
+    mean, variance, offset, gain = terms
+    scale = (gain if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)
+    return np.asarray((x - mean) * scale + offset)
+
+
+_RESPONSE = "depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5"
+
+
+def _nearby_sums(x: Array, depth_radius: int) -> Array:
+    require(x.ndim == 4, f"the input must have 4 axes, but is {x.shape}")
+    require(depth_radius >= 0, f"depth_radius must not be negative, got {depth_radius}")
+    sums = x.copy()
+    for distance in range(1, min(depth_radius + 1, x.shape[3])):
+        sums[..., distance:] += x[..., :-distance]
+        sums[..., :-distance] += x[..., distance:]
+    return sums
+
+
 @op(
-    "LRN(input: T; depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, "
-    "beta: float = 0.5) -> output: T",
+    f"LRN(input: T; {_RESPONSE}) -> output: T",
     shape=shapes.same,
     native=lambda *, depth_radius, bias, alpha, beta: LocalResponse(
         depth_radius, bias, alpha, beta
@@ -179,12 +207,26 @@ def batch_norm_gradient(
 def local_response_norm(
     x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:
-    require(x.ndim == 4, f"the input must have 4 axes, but is {x.shape}")
-    require(depth_radius >= 0, f"depth_radius must not be negative, got {depth_radius}")
-    squares = np.square(x)
-    sums = squares.copy()
-    for distance in range(1, min(depth_radius + 1, x.shape[3])):
-        sums[..., distance:] += squares[..., :-distance]
-        sums[..., :-distance] += squares[..., distance:]
-    normalized: Array = x * (bias + alpha * sums) ** -beta
-    return normalized
+    return np.asarray(x * (bias + alpha * _nearby_sums(np.square(x), depth_radius)) ** -beta)
+
+
+@op(
+    f"LRNGrad(input_grads: T, input_image: T, output_image: T; {_RESPONSE}) -> output: T",
+    shape=shapes.same,
+    types=dtypes.FLOATS,
+    widen=True,
+)
+def local_response_gradient(
+    gradient: Array,
+    x: Array,
+    y: Array,
+    *,
+    depth_radius: int,
+    bias: float,
+    alpha: float,
+    beta: float,
+) -> Array:
+    require(gradient.shape == x.shape == y.shape, "the three inputs must have one shape")
+    norm = bias + alpha * _nearby_sums(np.square(x), depth_radius)
+    through_norm = _nearby_sums(gradient * y / norm, depth_radius)
+    return np.asarray(gradient * norm**-beta - 2 * alpha * beta * x * through_norm)

@@ -12,9 +12,10 @@ import numpy as np
 from tensorlet._ext.vector.quantization import FakeQuantize
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
-from tensorlet.core.errors import require
+from tensorlet.core.errors import UnimplementedError, require
 from tensorlet.ops import shapes
 from tensorlet.ops.registry import Static, op
+from tensorlet.ops.resampling import round_half_away
 
 _LEVELS = "num_bits: int = 8, narrow_range: bool = False"
 _RANGE = f"min: float = -6.0, max: float = 6.0, {_LEVELS}"
@@ -216,3 +217,28 @@ def quantize_and_dequantize_v3(
         x, low, high, num_bits=num_bits.item(), signed_input=signed_input,
         range_given=range_given, narrow_range=narrow_range, axis=axis,
     )  # fmt: skip
+
+
+@op(
+    "Dequantize(input: T, min_range: float32, max_range: float32; mode: string = 'MIN_COMBINED', "
+    "narrow_range: bool = False, axis: int = -1, dtype: type = float32) -> output: dtype",
+    shape=shapes.same,
+    types=dtypes.INTEGERS,
+)
+def dequantize(
+    levels: Array, low: Array, high: Array, *, mode: str, narrow_range: bool, axis: int
+) -> Array:
+    require(mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"), f"unknown mode {mode!r}")
+    require(-1 <= axis < levels.ndim, f"there is no axis {axis} in shape {levels.shape}")
+    if mode == "MIN_FIRST" and axis != -1:
+        raise UnimplementedError("mode MIN_FIRST is not supported along an axis")
+    shape = () if axis == -1 else (levels.shape[axis], *[1] * (levels.ndim - axis - 1))
+    low, high, limits = low.reshape(shape), high.reshape(shape), np.iinfo(levels.dtype)
+    values = levels.astype(np.float32)
+    if mode == "SCALED":
+        from_low = low / (limits.min + narrow_range) if limits.min else -np.inf
+        return np.asarray(values * np.maximum(from_low, high / limits.max))
+    step = (high - low) / (limits.max - limits.min)
+    if mode == "MIN_FIRST":  # zero lies on a level
+        low = np.where(step == 0, low, round_half_away(low / step) * step)
+    return np.asarray((values - limits.min) * step + low)

@@ -160,6 +160,19 @@ _resize(
 )(_gradient_of(Stretch.cubic))
 
 
+def _affine_filters(
+    sources: Sequence[int],
+    targets: Sequence[int],
+    scale: Array,
+    shift: Array,
+    kernel_type: str,
+    antialias: bool,
+) -> list[Filter]:
+    require(scale.shape == shift.shape == (2,), "scale and translation must have 2 elements")
+    axes = zip(sources, targets, scale, shift, strict=True)
+    return [affine_filter(*axis, kernel_type, antialias) for axis in axes]
+
+
 @_resize(
     "ScaleAndTranslate(images: T, size: int32, scale: float32, translation: float32; "
     f"{_KERNEL}) -> resized_images: float32"
@@ -167,12 +180,21 @@ _resize(
 def scale_and_translate(
     images: Array, size: Array, scale: Array, shift: Array, *, kernel_type: str, antialias: bool
 ) -> Array:
-    require(scale.shape == shift.shape == (2,), "scale and translation must have 2 elements")
-    filters = [
-        affine_filter(source, target, scale[axis], shift[axis], kernel_type, antialias)
-        for axis, (source, target) in enumerate(zip(_plane(images), _size(size), strict=True))
-    ]
+    filters = _affine_filters(_plane(images), _size(size), scale, shift, kernel_type, antialias)
     return _filtered(images, filters, _size(size))
+
+
+@_resize(
+    "ScaleAndTranslateGrad(grads: T, original_image: T, scale: float32, translation: float32; "
+    f"{_KERNEL}) -> output: T",
+    shape=lambda gradient, original, *_: original.shape,
+)
+def scale_and_translate_gradient(
+    gradient: Array, images: Array, scale: Array, shift: Array, *, kernel_type: str, antialias: bool
+) -> Array:
+    size = _plane(images)
+    filters = _affine_filters(size, _plane(gradient), scale, shift, kernel_type, antialias)
+    return _filtered(gradient, filters, size, transposed=True)
 
 
 def _crop_positions(start: Array, end: Array, size: int, count: int) -> Array:

@@ -91,3 +91,21 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
         operands.check_indices(rows, length)
         merged[rows.ravel()] = part.reshape(rows.size, *inner)
     return merged
+
+
+def _update_rows(combine: np.ufunc | None, x: Array, rows: Array, updates: Array) -> Array:
+    """Rows count modulo the length. Despite the ops' names, the input is left as it is."""
+    require(x.ndim and rows.ndim == 1, "x must have rows, and i must be a vector")
+    require(updates.shape == (len(rows), *x.shape[1:]), f"v cannot have shape {updates.shape}")
+    updated = x.copy()
+    if len(x):
+        scatter_rows(updated, rows % len(x), updates, combine)
+    return updated
+
+
+for _declaration, _combine in {
+    "InplaceUpdate(x: T, i: int32, v: T) -> y: T": None,
+    "InplaceAdd(x: T, i: int32, v: T) -> y: T": np.add,
+    "InplaceSub(x: T, i: int32, v: T) -> y: T": np.subtract,
+}.items():
+    op(_declaration, shape=shapes.same)(functools.partial(_update_rows, _combine))

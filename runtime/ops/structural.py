@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
-from tensorlet.ops import shapes
+from tensorlet.ops import operands, shapes
 from tensorlet.ops.registry import Effect, op
 
 
@@ -51,6 +51,17 @@ def to_bool(value: Array) -> bool:
     return bool(value.item() if value.ndim == 0 else value.size)
 
 
+@op("DeviceIndex(; device_names: list(string)) -> index: int32", shape=shapes.scalar)
+def device_index(*, device_names: tuple[str, ...]) -> int:
+    return (*device_names, "CPU").index("CPU")
+
+
+@op("FakeParam(; shape: shape) -> output: dtype")
+def fake_parameter(*, dtype: DType, shape: Shape) -> Array:
+    """Stands for a result that only the other branch has, and that nothing reads."""
+    return operands.zeros(tuple(size or 0 for size in shape or ()), dtype)
+
+
 def _declared(*_: object, output_shapes: tuple[Shape, ...], Tout: tuple[DType, ...]) -> list[Shape]:
     return list(output_shapes) or [None] * len(Tout)
 
@@ -63,6 +74,19 @@ _WHILE = f"cond: func, body: func, {_SHAPES}, parallel_iterations: int = 10) -> 
 
 op(f"PartitionedCall(args: *Tin; {_CALL}) -> output: *Tout")
 op(f"StatefulPartitionedCall(args: *Tin; {_CALL}) -> output: *Tout", effect=Effect.WRITES)
+# A server merges concurrent calls into batches; here each call is a batch of its own.
+op(
+    "BatchFunction(in_tensors: *Tin, captured_tensors: *Tcaptured; f: func, "
+    "num_batch_threads: int, max_batch_size: int, batch_timeout_micros: int, "
+    "max_enqueued_batches: int = 10, allowed_batch_sizes: list(int) = [], container: string = '', "
+    "shared_name: string = '', batching_queue: string = '', low_priority_max_batch_size: int = 0, "
+    "low_priority_batch_timeout_micros: int = 0, low_priority_allowed_batch_sizes: list(int) = [], "
+    "low_priority_max_enqueued_batches: int = 0, "
+    "mixed_priority_policy: string = 'low_priority_padding_with_max_batch_size', "
+    "batch_padding_policy: string = 'PAD_UP', enable_large_batch_splitting: bool = False) "
+    "-> out_tensors: *Tout",
+    effect=Effect.WRITES,
+)
 op(f"StatelessIf(cond: Tcond, input: *Tin; {_IF}", shape=_declared)
 op(f"If(cond: Tcond, input: *Tin; {_IF}", shape=_declared, effect=Effect.WRITES)
 op(f"StatelessCase(branch_index: int32, input: *Tin; {_CASE}", shape=_declared)

@@ -1,6 +1,7 @@
 """Lookup tables. Each op takes a reference to its table or, in its second version, a resource."""
 
 from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 
@@ -83,6 +84,27 @@ def mutable_table(
 ) -> Table:
     name = _name(container, shared_name, node)
     return scope.resource(name, lambda: Table(key_dtype, value_dtype, value_shape, is_mutable=True))
+
+
+_ANONYMOUS = "key_dtype: type, value_dtype: type"
+_anonymous_op = partial(op, shape=shapes.scalar, effect=Effect.READS)
+
+
+@_anonymous_op(f"AnonymousHashTable(; {_ANONYMOUS}) -> table_handle: resource")
+def anonymous_table(*, key_dtype: DType, value_dtype: DType) -> Table:
+    """Each run makes a new table."""
+    return Table(key_dtype, value_dtype)
+
+
+@_anonymous_op(f"AnonymousMutableHashTable(; {_ANONYMOUS}) -> table_handle: resource")
+@_anonymous_op(
+    f"AnonymousMutableHashTableOfTensors(; {_ANONYMOUS}, value_shape: shape = [])"
+    " -> table_handle: resource"
+)
+def anonymous_mutable_table(
+    *, key_dtype: DType, value_dtype: DType, value_shape: Shape = ()
+) -> Table:
+    return Table(key_dtype, value_dtype, value_shape, is_mutable=True)
 
 
 @op(f"MutableDenseHashTable(empty_key: key_dtype; {_BUCKETS}) -> table_handle: &string")
