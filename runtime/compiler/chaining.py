@@ -73,6 +73,8 @@ class _Fuser:
             fits = (
                 length + chain.length <= MAX_INSTRUCTIONS
                 and width + len(chain.inputs) <= MAX_INPUTS
+                # A step fails as a whole, so work that may prove needless must not join other work.
+                and self.early.get(source) is self.early.get(node)
             )
             if fits and (source not in self.reduced or node in self.reduced):
                 length, width = length + chain.length, width + len(chain.inputs)

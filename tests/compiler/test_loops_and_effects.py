@@ -1,4 +1,4 @@
-"""Moving work out of loops and branches changes neither answers, errors nor the order of effects."""
+"""Moving work out of loops and branches keeps answers, errors and the order of effects."""
 
 import numpy as np
 import pytest
@@ -84,10 +84,35 @@ def test_a_tensor_too_large_to_make_matters_only_if_it_is_reached():
 @pytest.mark.parametrize("count", range(4))
 def test_loop_variables_that_swap_repeat_or_go_unused(count):
     def step(state):
-        a, b, c, d, unused = state
+        a, b, c, _, unused = state
         return b, a, a + c, a, unused * 2
 
     assert check(lambda x, n: repeat(n, step, (x, -x, x, x * x, x))[1:4], X, np.int32(count))
+
+
+@pytest.mark.parametrize(
+    ("goes_on", "increment"),
+    [
+        (lambda i, j, n: i < n, 1),
+        (lambda i, j, n: i < n, 2),
+        (lambda i, j, n: (i < n) & (i < 2), 1),
+        (lambda i, j, n: (i < 9) & (j < n), 1),
+        (lambda i, j, n: i < n - j, 1),
+        (lambda i, j, n: (i < n) | (i < 1), 1),
+    ],
+)
+def test_counters(goes_on, increment):
+    """The other variables keep a counter's old and new values, which must not change later."""
+
+    def body(n):
+        def step(i, j, old, new):
+            return i + increment, j + 1, i, old * 10 + new + (i + 1)
+
+        return tf.while_loop(lambda i, j, *_: goes_on(i, j, n), step, (0, 0, n, n))
+
+    program = Program(body, THRICE)
+    for limit in (-1, 0, 5, 5):
+        assert program.check(np.int32(limit)) is not None
 
 
 def test_a_loop_does_not_overwrite_what_is_still_needed():
@@ -168,6 +193,7 @@ def test_random_draws_are_neither_merged_nor_hoisted():
         pair = tf.random.uniform([4]), tf.random.uniform([4])
         return repeat(2, lambda a: tf.concat([a, tf.random.uniform([4])], 0), tf.concat(pair, 0))
 
+    tf.random.set_seed(None)
     plan = Program(body).plan
     assert len(np.unique([plan(), plan()])) > 28
 

@@ -1,4 +1,4 @@
-"""The float32 kernels at sizes that reach every tile, remainder and block, on every instruction set."""
+"""The float32 kernels at sizes that reach every tile, remainder and block."""
 
 import os
 import subprocess
@@ -190,7 +190,17 @@ def test_transposed_convolutions(seed, rank):
     assert_same(got, want, 0)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(3, 8), (16, 32), (70, 50), (130, 130)])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_outputs_that_no_tap_of_a_transposed_convolution_reaches(rank):
+    x, w = normal(1, *[3] * rank, 4), normal(*[1] * rank, 5, 4)
+
+    def spread(x):
+        return tf.nn.conv_transpose(x, w, [1, *[6] * rank, 5], 2) + normal(5)
+
+    assert Program(spread, x).check(x)
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(3, 8), (70, 50), (130, 130), (200, 161)])
 @pytest.mark.parametrize("shape", [(1, 30, 30), (2, 7, 9), (3, 1, 200)])
 def test_the_usual_convolution_with_fixed_weights(shape, depth, columns):
     x, w = normal(*shape, depth), normal(3, 3, depth, columns) / (3 * depth**0.5)
@@ -199,6 +209,18 @@ def test_the_usual_convolution_with_fixed_weights(shape, depth, columns):
         return tf.nn.relu(tf.nn.conv2d(x, w, 1, "SAME") + normal(columns) + other)
 
     assert Program(block, x, x).check(x, normal(*shape, columns), tolerance=3e-5)
+
+
+@pytest.mark.parametrize("padding", ["VALID", [[0, 0], [0, 3], [2, 1], [0, 0]]])
+def test_winograd_with_other_padding_groups_and_infinities(padding):
+    x, w = normal(2, 9, 6, 48), tf.Variable(normal(3, 3, 48, 50) / 20)
+    program = Program(lambda x: tf.nn.conv2d(x, w, 1, padding), x)
+    assert program.check(x)
+    program.assign(w, -w.numpy())
+    assert program.check(normal(1, 3, 3, 48))
+    assert program.check(normal(2, 9, 6, 96))
+    x[0, 4, 3, 7], x[1, 0, 0, 0] = np.inf, np.nan
+    assert program.check(x)
 
 
 @pytest.mark.parametrize("length", [*WIDTHS, 5000])

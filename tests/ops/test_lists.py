@@ -1,0 +1,116 @@
+"""Tensor lists and optionals, inside functions, where native steps hand them to each other."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import random_array, seeds
+from programs import check, normal
+
+ops = tf.raw_ops
+
+
+def reading(op, handle, like, **arguments):
+    shape = tf.shape(like)[1:]
+    return op(input_handle=handle, element_shape=shape, element_dtype=like.dtype, **arguments)
+
+
+# TensorFlow cannot read the gaps that setting or scattering past a list's end leaves.
+UPDATES = [
+    lambda h, x, i: ops.TensorListSetItem(input_handle=h, index=i, item=x[0]),
+    lambda h, x, i: ops.TensorListSetItem(
+        input_handle=h,
+        index=ops.TensorListLength(input_handle=h),
+        item=x[1],
+        resize_if_index_out_of_bounds=True,
+    ),
+    lambda h, x, i: ops.TensorListPushBack(input_handle=h, tensor=x[2]),
+    lambda h, x, i: reading(ops.TensorListPopBack, h, x)[0],
+    lambda h, x, i: ops.TensorListResize(input_handle=h, size=i + 2),
+    lambda h, x, i: ops.TensorListScatterIntoExistingList(
+        input_handle=h, tensor=x, indices=[ops.TensorListLength(input_handle=h), 0, 0]
+    ),
+]
+SOURCES = [
+    lambda x: ops.TensorListFromTensor(tensor=x, element_shape=-1),
+    lambda x: ops.TensorListReserve(element_shape=-1, num_elements=4, element_dtype=x.dtype),
+    lambda x: ops.TensorListScatterV2(
+        tensor=x, indices=[4, 0, 2], element_shape=-1, num_elements=6
+    ),
+]
+
+
+@given(
+    seeds, st.sampled_from(["float32", "int64", "string", "bool"]), st.sampled_from([(), (2, 3)])
+)
+def test_updates_leave_earlier_lists_alone(seed, dtype, shape):
+    rng = np.random.default_rng(seed)
+    source = rng.choice(SOURCES)
+    updates = [(rng.choice(UPDATES), int(rng.integers(3)), rng.random() < 0.3) for _ in range(6)]
+
+    def body(x):
+        kept = [handle := source(x)]
+        for update, index, is_kept in updates:
+            handle = update(handle, x, index)
+            kept += [handle] * is_kept
+        return [
+            *(reading(ops.TensorListStack, each, x) for each in [*kept, handle]),
+            reading(ops.TensorListGather, handle, x, indices=[1, 0, 1]),
+            reading(ops.TensorListGetItem, handle, x, index=1),
+            ops.TensorListLength(input_handle=handle),
+        ]
+
+    check(body, random_array(rng, (3, *shape), dtype))
+
+
+@pytest.mark.parametrize("lengths", [[1, 0, 3], [4], [1, 1]])
+def test_splitting_and_joining(lengths):
+    def body(x, lengths):
+        handle = ops.TensorListSplit(tensor=x, element_shape=[-1, 2], lengths=lengths)
+        return (
+            ops.TensorListConcat(input_handle=handle, element_dtype=x.dtype),
+            ops.TensorListConcatV2(
+                input_handle=handle, element_shape=-1, leading_dims=lengths, element_dtype=x.dtype
+            ),
+            ops.TensorListElementShape(input_handle=handle, shape_type=tf.int64),
+        )
+
+    check(body, normal(4, 2), np.int64(lengths))
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda h, x, n: reading(ops.TensorListGetItem, h, x, index=n),
+        lambda h, x, n: ops.TensorListSetItem(input_handle=h, index=n, item=x[0]),
+        lambda h, x, n: ops.TensorListPushBack(input_handle=h, tensor=x[0, : n - 2]),
+        lambda h, x, n: reading(ops.TensorListStack, h, x, num_elements=2),
+        lambda h, x, n: reading(ops.TensorListStack, h, x[:, :1]),
+        lambda h, x, n: ops.TensorListResize(input_handle=h, size=-n),
+    ],
+)
+def test_misuse(misuse):
+    def body(x, n):
+        return misuse(ops.TensorListFromTensor(tensor=x, element_shape=tf.shape(x)[1:]), x, n)
+
+    assert check(body, normal(3, 2), np.int32(3)) is None
+
+
+def test_a_loop_fills_a_list_natively():
+    steps = check(lambda x: tf.scan(lambda total, row: total + row, x), normal(5, 2))
+    assert not any(step.endswith("*") for step in steps)
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_optionals(present):
+    def body(x, flag):
+        optional = tf.cond(
+            flag, lambda: ops.OptionalFromValue(components=[x, "a"]), ops.OptionalNone
+        )
+        types = {"output_types": [tf.float32, tf.string], "output_shapes": [[None], []]}
+        return ops.OptionalHasValue(optional=optional), ops.OptionalGetValue(
+            optional=optional, **types
+        )
+
+    assert bool(check(body, normal(3), np.bool_(present))) == present
