@@ -1,0 +1,78 @@
+"""Opens the model that a command names, and picks its signature."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tensorlet.cli.terminal import progress
+from tensorlet.engine.confinement import FileAccess
+from tensorlet.engine.scope import Settings
+from tensorlet.functions.concrete import Signature
+from tensorlet.saved_model.load import load_package
+from tensorlet.saved_model.package import Package, _read_saved_model
+
+_DEFAULT_SIGNATURE = "serving_default"
+
+
+class Served(NamedTuple):
+    """A signature of a loaded model."""
+
+    package: Package
+    key: str
+    signature: Signature
+
+
+def open_packages(options: Namespace) -> list[Package]:
+    """The MetaGraph that --tag_set picks, or else every one."""
+    path = options.model.absolute()
+    if options.tag_set is not None or path.is_file():
+        return [Package.load(path, options.tag_set)]
+    files = FileAccess().for_model(path)
+    model = _read_saved_model(path, files)
+    return [Package(path, model, each.meta_info_def.tags, files) for each in model.meta_graphs]
+
+
+def open_package(options: Namespace) -> Package:
+    package, *others = open_packages(options)
+    if others:
+        choices = ", ".join(repr(",".join(tags)) for tags in package.tag_sets)
+        raise ValueError(f"the model has several MetaGraphs; give --tag_set one of {choices}")
+    return package
+
+
+def load_signature(options: Namespace, requested: str | None = None) -> Served:
+    """`requested` is the key that a JSON request names."""
+    with progress("loading the model"):
+        package = open_package(options)
+        model = load_package(package, Settings(options.threads))
+    signatures = getattr(model, "signatures", {})
+    key = choose_signature(signatures, options.signature_def or requested)
+    signature = signatures[key]
+    if not isinstance(signature, Signature):
+        signature()  # It could not be revived, and raises the reason.
+    return Served(package, key, signature)
+
+
+def choose_signature(keys: Collection[str], wanted: str | None) -> str:
+    """The signature that is wanted, or else the default one, or else the only one."""
+    public = public_keys(keys)
+    if not public:
+        raise ValueError("the model has no signatures; use it from Python, through tensorlet.load")
+    if wanted is None and len(public) == 1:
+        return public[0]
+    key = wanted or _DEFAULT_SIGNATURE
+    if key not in keys:
+        choices = ", ".join(map(repr, public))
+        raise ValueError(
+            f"the model has no signature {key!r}; give --signature_def one of {choices}"
+        )
+    return key
+
+
+def public_keys(keys: Collection[str]) -> list[str]:
+    """TensorFlow keeps a model's initializer and training op among its signatures."""
+    return sorted(key for key in keys if not key.startswith("__saved_model_"))
+
+
+def tags_of(package: Package) -> list[str]:
+    return sorted(package.meta_graph.meta_info_def.tags)
