@@ -218,7 +218,7 @@ cdef bint make_native(Call* call, Tensor* slot, int dtype) except -1:
     source = value[()]
     if not isinstance(source, ListValue) or len(source.shape or ()) > MAX_RANK:
         return False
-    if type_of(source.dtype).number in (OPAQUE, LIST):
+    if type_of(source.dtype).number in (OPAQUE, RESOURCE, LIST):
         return False
     release(call, slot)
     copy_list(call, slot, source)

@@ -140,7 +140,7 @@ cdef Text key_at(cnp.ndarray keys, int64_t position) except *:
     """`keys` is dense: a vector of strings, or numbers with one key along the first axis."""
     cdef char* data = <char*>cnp.PyArray_DATA(keys)
     if cnp.PyArray_TYPE(keys) == cnp.NPY_OBJECT:
-        return text_of(<bytes?>(<PyObject**>data)[position])
+        return text_of(<bytes?><object>(<PyObject**>data)[position])
     cdef int64_t size = cnp.PyArray_NBYTES(keys) // cnp.PyArray_DIM(keys, 0)
     return Text(data + position * size, size)
 

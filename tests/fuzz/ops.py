@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fuzz import hostile
+from fuzz import handles, hostile, layers
 from tensorlet._ext.executor import Limits
 from tensorlet.compiler import compile_plan, rules
 from tensorlet.core import dtypes
@@ -52,6 +52,7 @@ SIZES = [
 DTYPES = [
     *map(dtypes.from_name, sorted(dtypes.NUMBERS | {"bool", "string", "float8_e5m2", "int4"}))
 ]
+HANDLES = (dtypes.RESOURCE, dtypes.VARIANT)
 WORDS = ["SAME", "VALID", "EXPLICIT", "NHWC", "NCHW", "NDHWC", "NCDHW", "REFLECT", "SYMMETRIC"]
 FOLLOWERS = [
     *["AddV2", "Mul", "BiasAdd", "Sub", "Relu", "Relu6", "Maximum", "ClipByValue"] * 2,
@@ -68,7 +69,7 @@ class Call:
     def arrays(self):
         """The positions of the inputs that are neither resources nor variants."""
         types = [_dtype_of(value) for value in self.inputs]
-        return [i for i, each in enumerate(types) if each not in (dtypes.RESOURCE, dtypes.VARIANT)]
+        return [i for i, each in enumerate(types) if each not in HANDLES]
 
 
 def prepare(folder):
@@ -77,10 +78,18 @@ def prepare(folder):
     weights = [10 if name in rules.ALL else 6 if registry.get(name).native else 1 for name in names]
 
     def make_trial(rng):
+        if rng.random() < 0.2:
+            return _drawn_trial(rng, *rng.choice([layers, layers, handles]).draw(rng))
         (name,) = rng.choices(names, weights)
         return mutated_trial(rng, Call(name, *pickle.loads(rng.choice(recorded[name]))))
 
     return make_trial
+
+
+def _drawn_trial(rng, name, inputs, attrs):
+    attrs = registry.get(name).signature.complete(attrs, list(map(_dtype_of, inputs)))
+    call = Call(name, inputs, attrs)
+    return mutated_trial(rng, call) if rng.random() < 0.5 else partial(run, call, rng.random())
 
 
 def mutated_trial(rng, call):
@@ -131,7 +140,7 @@ class _Program:
 
     def _operand(self, value):
         dtype = _dtype_of(value)
-        if dtype not in (dtypes.RESOURCE, dtypes.VARIANT) and self.rng.random() < 0.4:
+        if dtype not in HANDLES and self.rng.random() < 0.4:
             return self._add("Const", [], {"value": value, "dtype": dtype})[0]
         self.arguments.append(value)
         self.graph.arguments.append(argument("operand", dtype, self.origin))
@@ -215,15 +224,20 @@ def _change_dtype(rng, call):
     if not types:
         return
     old = rng.choice(types)
-    new = rng.choice([dtypes.INT64 if old.kind in "iu" else dtypes.FLOAT32, rng.choice(DTYPES)])
+    usual = dtypes.INT64 if old.kind in "iu" else dtypes.FLOAT32
+    new = rng.choice([usual, rng.choice(DTYPES), rng.choice(HANDLES)])
     for name, value in call.attrs.items():
         if isinstance(value, np.dtype) and value == old:
             call.attrs[name] = new
     for index in call.arrays():
         array = call.inputs[index]
-        if array.dtype == old and (old.kind in "biuf" and new.kind in "biufc"):
+        if array.dtype != old:
+            continue
+        if new in HANDLES:
+            call.inputs[index] = handles.value(rng, new)
+        elif old.kind in "biuf" and new.kind in "biufc":
             call.inputs[index] = array.astype(new)
-        elif array.dtype == old:
+        else:
             call.inputs[index] = _resized(np.empty(0, new), array.shape)
 
 
@@ -243,7 +257,7 @@ def _attribute(rng, kind, value):
         case "bool":
             return not value
         case "type":
-            return rng.choice([*DTYPES, dtypes.RESOURCE, dtypes.VARIANT])
+            return rng.choice([*DTYPES, *HANDLES])
         case "bytes":
             return hostile.text(rng, value or b"")
         case "string":

@@ -4,11 +4,13 @@ import contextlib
 import random
 import shutil
 
+import numpy as np
 import pytest
-from crafted import constant, frozen, node
+from crafted import FLOAT, constant, frozen, node
 from fuzz import checkpoints, graphs
 
 import tensorlet as tl
+from tensorlet.core import dtypes
 
 
 @pytest.mark.parametrize("fuzzer", [checkpoints, graphs])
@@ -36,3 +38,28 @@ def test_a_node_with_a_million_outputs(tmp_path):
     model = frozen(tmp_path, [constant("x", [1]), node("n", "Unpack", "x", num=10**6)])
     with pytest.raises(tl.errors.InvalidArgumentError, match="num is out of range"):
         model.prune([], "n:0")()
+
+
+def test_a_variant_is_not_taken_for_a_string_key(tmp_path):
+    nodes = [
+        node("table", "MutableHashTableV2", key_dtype=dtypes.STRING, value_dtype=dtypes.INT64),
+        node("key", "OptionalNone"),
+        constant("default", 0),
+        node("n", "LookupTableFindV2", "table", "key", "default"),
+    ]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="bytes"):
+        frozen(tmp_path, nodes).prune([], "n:0")()
+
+
+def test_resources_are_not_stacked_as_if_they_were_numbers(tmp_path):
+    resources = {"element_dtype": dtypes.RESOURCE}
+    nodes = [
+        node("variable", "VarHandleOp", dtype=FLOAT, shape=()),
+        constant("any", np.int32(-1)),
+        node("empty", "EmptyTensorList", "any", "any", **resources),
+        node("list", "TensorListPushBack", "empty", "variable"),
+        node("stack", "TensorListStack", "list", "any", **resources),
+        node("n", "ReadVariableOp", "stack", dtype=FLOAT),
+    ]
+    with pytest.raises(tl.errors.OpError):
+        frozen(tmp_path, nodes).prune([], "n:0")()
