@@ -32,6 +32,8 @@ HELPER vec to_float(ivec v) { return __builtin_convertvector(v, vec); }
 HELPER ivec less(vec a, vec b) { return a < b; }
 HELPER ivec equal(vec a, vec b) { return a == b; }
 HELPER float lane(vec v, int index) { return v[index]; }
+typedef int8_t flags __attribute__((vector_size(LANES)));
+HELPER ivec load_flags(const char *from, int n) { flags f = {0}; memcpy(&f, from, n); return __builtin_convertvector(f != 0, ivec); }
 HELPER ivec lane_numbers(void) { ivec v; for (int i = 0; i < LANES; i++) v[i] = i; return v; }
 HELPER ivec first_lanes(int n) { return lane_numbers() < n; }
 #if defined(__clang__)

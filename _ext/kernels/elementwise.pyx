@@ -1,15 +1,17 @@
-"""Runs a chain of elementwise ops block by block, so that its intermediates stay in the cache."""
+"""A chain of elementwise ops as one kernel, which works out the passes that its shapes need."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport allocate, may_overwrite, scratch
-from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor, item_size, same_shape, share
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.kernels.passes cimport (
+    BLOCK, MOST_VALUES, Instruction, Pass, run_block, run_pass,
+)
+from tensorlet._ext.memory cimport allocate, checked_size, may_overwrite, scratch
+from tensorlet._ext.tensor cimport Call, Tensor, item_size, same_shape, share
 
 cdef extern from *:
     int lowest_bit "__builtin_ctzll"(uint64_t value) nogil
@@ -26,38 +28,13 @@ cpdef enum Rule:  # what an op asks of two operands' shapes, beyond broadcasting
     LAST_AXIS = 2
 
 cdef enum:
-    BLOCK = 512
+    MOST_PARTS = 16
     STACK_BYTES = 8192
-
-cdef struct Instruction:
-    LoopFunction function
-    void* data
-    int operands[3]  # numbered as the inputs, and then the instructions
-    int arity
-    int dtype
-    int item_size
-    int temporary
-    int output  # which of the step's outputs this is, or -1
-    uint64_t sources  # the inputs that it depends on
 
 cdef struct Check:
     Rule rule
     uint64_t first
     uint64_t second
-
-cdef struct Pass:  # computes the outputs that have one shape
-    const Instruction* instructions
-    int instruction_count
-    int input_count
-    int temporary_count
-    Tensor** inputs
-    Tensor* outputs
-    const Tensor* shape  # may be NULL if every output has it
-    uint64_t sources
-    uint64_t spread  # the inputs that have to be broadcast into temporaries
-    char* memory
-    int64_t temporary_bytes
-    int64_t worker_bytes
 
 
 cdef class Loop:
@@ -113,147 +90,13 @@ cdef bint passes(const Check* check, Tensor** inputs) noexcept nogil:
     return same_shape(&first, &second) or (check.rule == SAME_OR_SCALAR and second.rank == 0)
 
 
-cdef inline void repeat(char* target, const char* item, int64_t size, int64_t count) noexcept nogil:
-    cdef int64_t index
-    cdef int32_t word
-    if size == 4:
-        word = (<const int32_t*>item)[0]
-        for index in range(count):
-            (<int32_t*>target)[index] = word
-    else:
-        for index in range(count):
-            memcpy(target + index * size, item, size)
-
-
-cdef char* spread(
-    char* target, const Tensor* source, const Tensor* shape, int64_t start, int64_t count
-) noexcept nogil:
-    """Elements [start, start + count) of `source` broadcast to `shape`, in `target` if need be."""
-    cdef int64_t sizes[MAX_RANK]
-    cdef int64_t strides[MAX_RANK]
-    cdef int64_t position[MAX_RANK]
-    cdef int64_t size = item_size(source.dtype), stride = size, offset = 0, done = 0, run
-    cdef int axis, rank = 0, extra = shape.rank - source.rank
-    cdef bint repeats
-    for axis in range(shape.rank - 1, -1, -1):  # merged, and with the innermost first
-        if shape.shape[axis] == 1:
-            continue
-        repeats = axis < extra or source.shape[axis - extra] == 1
-        if rank and repeats == (strides[rank - 1] == 0):
-            sizes[rank - 1] *= shape.shape[axis]
-        else:
-            sizes[rank], strides[rank] = shape.shape[axis], 0 if repeats else stride
-            rank += 1
-        stride *= 1 if repeats else shape.shape[axis]
-    for axis in range(rank):
-        position[axis] = start % sizes[axis]
-        start //= sizes[axis]
-        offset += position[axis] * strides[axis]
-    if strides[0] and position[0] + count <= sizes[0]:
-        return source.data + offset
-    while done < count:
-        run = min(sizes[0] - position[0], count - done)
-        if strides[0]:
-            memcpy(target + done * size, source.data + offset, run * size)
-        else:
-            repeat(target + done * size, source.data + offset, size, run)
-        done += run
-        offset -= position[0] * strides[0]
-        position[0] = 0
-        for axis in range(1, rank):
-            position[axis] += 1
-            offset += strides[axis]
-            if position[axis] < sizes[axis]:
-                break
-            offset -= sizes[axis] * strides[axis]
-            position[axis] = 0
-    return target
-
-
-cdef inline bint is_short_cycle(const Tensor* source, const Tensor* shape) noexcept nogil:
-    """Whether broadcasting just repeats the whole of a tensor that fits in a block."""
-    cdef int64_t trailing = 1
-    cdef int axis
-    for axis in range(1, source.rank + 1):
-        if trailing == source.size:
-            break
-        if source.shape[source.rank - axis] != shape.shape[shape.rank - axis]:
-            return False
-        trailing *= source.shape[source.rank - axis]
-    return source.size <= BLOCK and shape.size > BLOCK
-
-
-cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
-    cdef const Pass* work = <const Pass*>context
-    cdef char* memory = work.memory + worker * work.worker_bytes
-    cdef char* values[MAX_INPUTS + MAX_INSTRUCTIONS]
-    cdef Py_ssize_t steps[MAX_INPUTS + MAX_INSTRUCTIONS]
-    cdef char* room
-    cdef const Tensor* tensor
-    cdef int64_t block, start, count
-    cdef uint64_t sources
-    cdef int index
-    for block in range(first, stop):
-        start = block * BLOCK
-        count = min(BLOCK, work.shape.size - start)
-        room = memory + work.temporary_count * work.temporary_bytes
-        sources = work.sources
-        while sources:
-            index = lowest_bit(sources)
-            sources &= sources - 1
-            tensor = work.inputs[index]
-            steps[index] = item_size(tensor.dtype) if tensor.size > 1 or work.shape.size == 1 else 0
-            if not (work.spread >> index) & 1:
-                values[index] = tensor.data + start * steps[index]
-                continue
-            if is_short_cycle(tensor, work.shape):
-                if block == first:
-                    spread(room, tensor, work.shape, 0, BLOCK + tensor.size)
-                values[index] = room + start % tensor.size * steps[index]
-            else:
-                values[index] = spread(room, tensor, work.shape, start, count)
-            room += 2 * work.temporary_bytes
-        run_instructions(work, memory, values, steps, start, count)
-
-
-cdef void run_instructions(
-    const Pass* work, char* memory, char** values, Py_ssize_t* steps, int64_t start, int64_t count
-) noexcept nogil:
-    cdef const Instruction* instruction
-    cdef const Tensor* output
-    cdef char* operands[4]
-    cdef Py_ssize_t operand_steps[4]
-    cdef Py_ssize_t length, varies
-    cdef char* result
-    cdef int index, operand
-    for index in range(work.instruction_count):
-        instruction = &work.instructions[index]
-        if instruction.sources & ~work.sources:
-            continue
-        varies = 0
-        for operand in range(instruction.arity):
-            operands[operand] = values[instruction.operands[operand]]
-            operand_steps[operand] = steps[instruction.operands[operand]]
-            varies |= operand_steps[operand]
-        result = memory + instruction.temporary * work.temporary_bytes
-        if instruction.output >= 0:
-            output = &work.outputs[instruction.output]
-            if work.shape == NULL or same_shape(output, work.shape):
-                result = output.data + start * instruction.item_size
-        operands[instruction.arity] = values[work.input_count + index] = result
-        operand_steps[instruction.arity] = instruction.item_size
-        steps[work.input_count + index] = instruction.item_size if varies else 0
-        length = count if varies else 1
-        instruction.function(operands, &length, operand_steps, instruction.data)
-
-
 @cython.final
 cdef class Program(Kernel):
-    """Outputs may differ in shape: there is a pass for each shape, over what that shape needs.
+    """Outputs may differ in shape, and a part that is much smaller is computed at its own size.
 
     Args:
         instructions: (loop, operands, dtype) each. Operands count inputs, then instructions.
-        outputs: The values to return, numbered as operands are.
+        outputs: The values to return, numbered as operands are. The last value is one of them.
         checks: (rule, operand, operand) each.
     """
 
@@ -262,7 +105,6 @@ cdef class Program(Kernel):
     cdef int output_instructions[MAX_INSTRUCTIONS]
     cdef int input_count, instruction_count, output_count, check_count, temporary_count
     cdef int64_t widest
-    cdef double nanoseconds
 
     def __cinit__(self, input_dtypes, instructions, outputs, checks):
         cdef Instruction* instruction
@@ -281,12 +123,12 @@ cdef class Program(Kernel):
             instruction = &self.instructions[index]
             instruction.function, instruction.data = loop.function, loop.data
             instruction.arity, instruction.output = len(operands), -1
+            instruction.value, instruction.nanoseconds = len(sources), loop.nanoseconds
             instruction.dtype, instruction.item_size = dtype, item_size(dtype)
             for position, operand in enumerate(operands):
                 instruction.operands[position] = operand
                 instruction.sources |= sources[operand]
             sources.append(instruction.sources)
-            self.nanoseconds += loop.nanoseconds
             self.widest = max(self.widest, instruction.item_size)
         for index, value in enumerate(outputs):
             self.output_instructions[index] = value - self.input_count
@@ -312,33 +154,20 @@ cdef class Program(Kernel):
                     free.append(self.instructions[value - self.input_count].temporary)
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Instruction* instruction
-        cdef Tensor shape
-        cdef int index, other
+        cdef int index
         for index in range(self.check_count):
             if not passes(&self.checks[index], inputs):
                 return DECLINED
         if self.run_small(call, inputs, outputs):
             return DONE
-        for index in range(self.output_count):
-            instruction = &self.instructions[self.output_instructions[index]]
-            if not broadcast(&shape, inputs, instruction.sources):
-                return DECLINED
-            if not self.reuse_input(call, inputs, &outputs[index], &shape, instruction.dtype):
-                allocate(call, &outputs[index], instruction.dtype, shape.rank, shape.shape)
-        for index in range(self.output_count):
-            for other in range(index):
-                if same_shape(&outputs[other], &outputs[index]):
-                    break
-            else:
-                self.run_pass(call, inputs, outputs, index)
-        return DONE
+        return self.run_all(call, inputs, outputs)
 
     cdef inline bint run_small(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         """The short way, for one block whose inputs are scalars or have the outputs' shape."""
         cdef char stack[STACK_BYTES + 64]
-        cdef char* values[MAX_INPUTS + MAX_INSTRUCTIONS]
-        cdef Py_ssize_t steps[MAX_INPUTS + MAX_INSTRUCTIONS]
+        cdef char* values[MOST_VALUES]
+        cdef Py_ssize_t steps[MOST_VALUES]
+        cdef char* results[MAX_INSTRUCTIONS]
         cdef const Tensor* shape = inputs[0]
         cdef uint64_t shaped = 0
         cdef int index, dtype
@@ -359,12 +188,101 @@ cdef class Program(Kernel):
         for index in range(self.output_count):
             dtype = self.instructions[self.output_instructions[index]].dtype
             allocate(call, &outputs[index], dtype, shape.rank, shape.shape)
+            results[index] = outputs[index].data
         work.instructions, work.instruction_count = self.instructions, self.instruction_count
-        work.input_count, work.sources = self.input_count, <uint64_t>-1
-        work.outputs, work.shape = outputs, NULL
-        cdef char* memory = <char*>((<uintptr_t>stack + 63) & -64)
-        run_instructions(&work, memory, values, steps, 0, shape.size)
+        work.outputs = results
+        run_block(&work, <char*>((<uintptr_t>stack + 63) & -64), values, steps, 0, shape.size)
         return True
+
+    cdef int run_all(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        """Runs a pass for each shape, the smallest first, so later ones can read its results."""
+        cdef const Tensor* computed[MOST_VALUES]
+        cdef Tensor* pending[MAX_INSTRUCTIONS]
+        cdef Tensor parts[MOST_PARTS]
+        cdef Tensor shape
+        cdef const Tensor* smallest
+        cdef const Instruction* instruction
+        cdef int index
+        for index in range(self.input_count):
+            computed[index] = inputs[index]
+        for index in range(self.instruction_count):
+            instruction = &self.instructions[index]
+            computed[instruction.value] = pending[index] = NULL
+            if instruction.output < 0:
+                continue
+            if not broadcast(&shape, inputs, instruction.sources):
+                return DECLINED
+            pending[index] = &outputs[instruction.output]
+            if not self.reuse_input(call, inputs, pending[index], &shape, instruction.dtype):
+                allocate(call, pending[index], instruction.dtype, shape.rank, shape.shape)
+        if pending[self.instruction_count - 1].size > BLOCK:
+            self.set_parts_aside(call, inputs, pending, parts)
+        while True:
+            smallest = NULL
+            for index in range(self.instruction_count):
+                if pending[index] and (smallest == NULL or pending[index].size < smallest.size):
+                    smallest = pending[index]
+            if smallest == NULL:
+                return DONE
+            self.run_shape(call, smallest, pending, computed)
+
+    cdef int set_parts_aside(
+        self, Call* call, Tensor** inputs, Tensor** pending, Tensor* parts
+    ) except -1 nogil:
+        """Gives storage to the results that would otherwise be computed again for each repeat."""
+        cdef int64_t sizes[MAX_INSTRUCTIONS]
+        cdef Tensor* part = parts
+        cdef int index, position, operand
+        for index in range(self.instruction_count):
+            broadcast(part, inputs, self.instructions[index].sources)
+            sizes[index] = checked_size(part.rank, part.shape)
+            for position in range(self.instructions[index].arity):
+                operand = self.instructions[index].operands[position] - self.input_count
+                if operand < 0 or pending[operand] or not 1 < sizes[operand] <= sizes[index] // 2:
+                    continue
+                broadcast(part, inputs, self.instructions[operand].sources)
+                part.size, part.dtype = sizes[operand], self.instructions[operand].dtype
+                part.data = <char*>scratch(call, part.size, item_size(part.dtype))
+                pending[operand], part = part, part + 1
+                if part == parts + MOST_PARTS:
+                    return 0
+        return 0
+
+    cdef int run_shape(
+        self, Call* call, const Tensor* shape, Tensor** pending, const Tensor** computed
+    ) except -1 nogil:
+        """Computes what is pending with this shape, going back as far as what is computed."""
+        cdef Instruction chosen[MAX_INSTRUCTIONS]
+        cdef Instruction* first = chosen + MAX_INSTRUCTIONS
+        cdef char* results[MAX_INSTRUCTIONS]
+        cdef char is_needed[MOST_VALUES]
+        cdef int leaves[MOST_VALUES]
+        cdef int value, index, position
+        cdef bint is_stored
+        cdef Pass work
+        memset(is_needed, 0, sizeof(is_needed))
+        work.leaf_count = 0
+        for value in range(self.input_count + self.instruction_count - 1, -1, -1):
+            if computed[value]:
+                leaves[work.leaf_count] = value
+                work.leaf_count += is_needed[value]
+                continue
+            index = value - self.input_count
+            is_stored = pending[index] and same_shape(pending[index], shape)
+            if not (is_stored or is_needed[value]):
+                continue
+            first -= 1
+            first[0] = self.instructions[index]
+            first.output = index if is_stored else -1
+            for position in range(first.arity):
+                is_needed[first.operands[position]] = True
+            if is_stored:
+                results[index] = pending[index].data
+                computed[value], pending[index] = pending[index], NULL
+        work.instructions, work.instruction_count = first, chosen + MAX_INSTRUCTIONS - first
+        work.temporary_count, work.outputs, work.shape = self.temporary_count, results, shape
+        work.tensors, work.leaves = computed, leaves
+        return run_pass(call, &work, self.widest)
 
     cdef inline bint reuse_input(
         self, Call* call, Tensor** inputs, Tensor* output, const Tensor* shape, int dtype
@@ -384,28 +302,3 @@ cdef class Program(Kernel):
                 share(output, inputs[index])
                 return True
         return False
-
-    cdef inline int run_pass(
-        self, Call* call, Tensor** inputs, Tensor* outputs, int first
-    ) except -1 nogil:
-        cdef int64_t size = outputs[first].size
-        cdef int64_t temporaries = self.temporary_count
-        cdef int index
-        cdef Pass work
-        work.instructions, work.instruction_count = self.instructions, self.instruction_count
-        work.input_count, work.temporary_count = self.input_count, self.temporary_count
-        work.inputs, work.outputs, work.shape = inputs, outputs, &outputs[first]
-        work.sources = work.spread = 0
-        for index in range(first, self.output_count):
-            if index == first or same_shape(&outputs[index], work.shape):
-                work.sources |= self.instructions[self.output_instructions[index]].sources
-        for index in range(self.input_count):
-            if (work.sources >> index) & 1 and inputs[index].size not in (1, size):
-                work.spread |= (<uint64_t>1) << index
-                temporaries += 2
-        work.temporary_bytes = (min(size, BLOCK) * self.widest + 127) // 64 * 64
-        work.worker_bytes = temporaries * work.temporary_bytes
-        work.memory = <char*>scratch(call, call.threads, work.worker_bytes)
-        cdef double nanoseconds = min(size, BLOCK) * (self.nanoseconds + 0.05 * self.input_count)
-        parallel_for(call, run_blocks, &work, (size + BLOCK - 1) // BLOCK, nanoseconds)
-        return 0

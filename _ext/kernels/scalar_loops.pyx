@@ -3,7 +3,8 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp
 
-from tensorlet._ext.kernels.elementwise cimport LoopFunction, make_loop
+from tensorlet._ext.kernels.elementwise cimport make_loop
+from tensorlet._ext.kernels.passes cimport LoopFunction
 from tensorlet._ext.tensor cimport (
     BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Text, item_size,
 )
@@ -77,38 +78,26 @@ def cast_loop(int source, int target):
     return None if function == NULL else make_loop(function, 0.2)
 
 
-cdef inline void select_with(
-    Item** operands, Py_ssize_t count, bint each, bint each_yes, bint each_no
-) noexcept nogil:
-    cdef const uint8_t* condition = <const uint8_t*>operands[0]
-    cdef const Item* yes = operands[1]
-    cdef const Item* no = operands[2]
-    cdef Item* target = operands[3]
-    cdef Item if_true, if_false
-    cdef Py_ssize_t index
-    for index in range(count):
-        if_true, if_false = yes[index * each_yes], no[index * each_no]
-        target[index] = if_true if condition[index * each] else if_false
-
-
 cdef void select(Item** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
-    """The usual combinations of steps are spelled out so that they vectorise."""
-    if steps[0] and steps[1] and steps[2]:
-        select_with(operands, count[0], True, True, True)
-    elif steps[0] and steps[1]:
-        select_with(operands, count[0], True, True, False)
-    elif steps[0] and steps[2]:
-        select_with(operands, count[0], True, False, True)
-    else:
-        select_with(operands, count[0], steps[0] != 0, steps[1] != 0, steps[2] != 0)
+    """Indexes by the condition, since a branch on it would be mispredicted."""
+    cdef const uint8_t* condition = <const uint8_t*>operands[0]
+    cdef const Item* choices[2]
+    cdef Py_ssize_t strides[2]
+    cdef Py_ssize_t index, choice, stride = steps[0]
+    cdef Item* target = operands[3]
+    choices[0], strides[0] = operands[2], steps[2] != 0
+    choices[1], strides[1] = operands[1], steps[1] != 0
+    for index in range(count[0]):
+        choice = condition[index * stride] != 0
+        target[index] = choices[choice][index * strides[choice]]
 
 
 def select_loop(int dtype):
     return {
-        1: make_loop(<LoopFunction>select[uint8_t], 0.1),
-        2: make_loop(<LoopFunction>select[int16_t], 0.1),
-        4: make_loop(<LoopFunction>select[int32_t], 0.2),
-        8: make_loop(<LoopFunction>select[int64_t], 0.4),
+        1: make_loop(<LoopFunction>select[uint8_t], 0.5),
+        2: make_loop(<LoopFunction>select[int16_t], 0.5),
+        4: make_loop(<LoopFunction>select[int32_t], 0.5),
+        8: make_loop(<LoopFunction>select[int64_t], 0.5),
         16: make_loop(<LoopFunction>select[Text], 1),
     }[item_size(dtype)]
 

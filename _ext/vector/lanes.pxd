@@ -18,6 +18,7 @@ cdef extern from "vector.h" nogil:
     ivec isplat(int32_t value)
     float lane(vec value, int index)
     ivec first_lanes(int count)  # a mask
+    ivec load_flags(const char* booleans, int count)  # as a mask
     ivec lane_numbers()
     vec pick(vec a, vec b, ivec sources)  # b's lanes are numbered after a's
     vec power_of_two(ivec exponent)  # of a normal float

@@ -5,8 +5,8 @@ from tensorlet._ext.vector.functions cimport (
     absolute, bounded_expm1, cos, erf, erfc, exp, log, log1p, sigmoid, sin, tanh,
 )
 from tensorlet._ext.vector.lanes cimport (
-    LANES, choose, clamp, equal, larger, less, load, load_part, maximum, minimum, root, splat,
-    store, vec,
+    LANES, choose, clamp, equal, isplat, ivec, larger, less, load, load_flags, load_part, maximum,
+    minimum, root, splat, store, vec,
 )
 
 ctypedef const Py_ssize_t* Sizes
@@ -60,6 +60,29 @@ cdef inline void map2(
         map2_with(function, operands, count[0], False, True)
     else:
         map2_with(function, operands, count[0], True, True)
+
+
+cdef inline void select_lanes(
+    const char* flags, const char* yes, const char* no, Sizes steps, float* target,
+    Py_ssize_t index, int count,
+) noexcept nogil:
+    cdef ivec mask = load_flags(flags + index, count) if steps[0] else isplat(-(flags[0] != 0))
+    cdef vec chosen = fetch(yes, steps[1] != 0, index, count)
+    store(target + index, choose(mask, chosen, fetch(no, steps[2] != 0, index, count)))
+
+
+cdef void map_select(char** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
+    cdef const char* flags = operands[0]
+    cdef const char* yes = operands[1]
+    cdef const char* no = operands[2]
+    cdef float* target = <float*>operands[3]
+    cdef Py_ssize_t[3] varies = [steps[0], steps[1], steps[2]]
+    cdef Py_ssize_t index = 0, size = count[0]
+    while index + LANES <= size:
+        select_lanes(flags, yes, no, varies, target, index, LANES)
+        index += LANES
+    if index < size:
+        select_lanes(flags, yes, no, varies, target, index, size - index)
 
 
 cdef inline vec add(vec x, vec y) noexcept nogil:
@@ -235,6 +258,7 @@ cdef void map_leaky_relu(char** operands, Sizes count, Sizes steps, void* _) noe
 
 
 LOOPS = {
+    "SelectV2": make_loop(map_select, 0.05),
     "Abs": make_loop(map_absolute, 0.03),
     "Neg": make_loop(map_negate, 0.03),
     "Sqrt": make_loop(map_root, 0.15),

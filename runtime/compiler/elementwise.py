@@ -109,6 +109,8 @@ def _recipe(op: Op, inputs: tuple[DType, ...], output: DType) -> Recipe | None:
 
 
 def _loop(name: str, kernel: object, dtype: DType, arity: int, output: DType) -> Loop | None:
+    if dtype == dtypes.FLOAT32 and name in FLOAT32_LOOPS:
+        return FLOAT32_LOOPS[name]
     if name == "SelectV2":
         return scalar_loops.select_loop(dtypes.number_of(dtype))
     if name == "Cast":
@@ -116,8 +118,6 @@ def _loop(name: str, kernel: object, dtype: DType, arity: int, output: DType) ->
     if dtype == dtypes.STRING:
         is_comparison = name in ("Equal", "NotEqual")
         return scalar_loops.text_equality_loop(name == "NotEqual") if is_comparison else None
-    if dtype == dtypes.FLOAT32 and name in FLOAT32_LOOPS:
-        return FLOAT32_LOOPS[name]
     ufunc = _UFUNCS.get(name, kernel)
     if not isinstance(ufunc, np.ufunc) or (name == "Pow" and dtype.kind in "iu"):
         return None

@@ -1,7 +1,10 @@
 """What a runtime allows its calls, and what one model can reach."""
 
+import functools
+import math
 import os
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from weakref import WeakSet
 
@@ -14,10 +17,20 @@ if TYPE_CHECKING:
 
 
 def usable_cpus() -> int:
-    """The CPUs that this process may run on, or its share where OMP_NUM_THREADS gives one."""
+    """The CPUs that this process may run on, within its container's quota and OMP_NUM_THREADS."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cpus or 1, int(share)) if share.isdecimal() and int(share) else cpus or 1
+    bounds = cpus, _container_quota(), int(share) if share.isdecimal() else None
+    return min(filter(None, bounds), default=1)
+
+
+@functools.cache
+def _container_quota() -> int | None:
+    try:
+        allowance, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):  # no cgroup, or an allowance of "max"
+        return None
+    return math.ceil(allowance / period)
 
 
 class Settings:

@@ -1,0 +1,124 @@
+"""Runs elementwise instructions block by block, so that their results stay in the cache."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from tensorlet._ext.memory cimport scratch
+from tensorlet._ext.tensor cimport MAX_RANK, item_size
+from tensorlet._ext.threads cimport parallel_for
+
+
+cdef inline void repeat(char* target, const char* item, int64_t size, int64_t count) noexcept nogil:
+    cdef int64_t index
+    cdef int32_t word
+    if size == 4:
+        word = (<const int32_t*>item)[0]
+        for index in range(count):
+            (<int32_t*>target)[index] = word
+    else:
+        for index in range(count):
+            memcpy(target + index * size, item, size)
+
+
+cdef char* spread(
+    char* target, const Tensor* source, const Tensor* shape, int64_t start, int64_t count
+) noexcept nogil:
+    """Elements [start, start + count) of `source` broadcast to `shape`, in `target` if need be."""
+    cdef int64_t sizes[MAX_RANK]
+    cdef int64_t strides[MAX_RANK]
+    cdef int64_t position[MAX_RANK]
+    cdef int64_t size = item_size(source.dtype), stride = size, offset = 0, done = 0, run
+    cdef int axis, rank = 0, extra = shape.rank - source.rank
+    cdef bint repeats
+    for axis in range(shape.rank - 1, -1, -1):  # merged, and with the innermost first
+        if shape.shape[axis] == 1:
+            continue
+        repeats = axis < extra or source.shape[axis - extra] == 1
+        if rank and repeats == (strides[rank - 1] == 0):
+            sizes[rank - 1] *= shape.shape[axis]
+        else:
+            sizes[rank], strides[rank] = shape.shape[axis], 0 if repeats else stride
+            rank += 1
+        stride *= 1 if repeats else shape.shape[axis]
+    for axis in range(rank):
+        position[axis] = start % sizes[axis]
+        start //= sizes[axis]
+        offset += position[axis] * strides[axis]
+    if strides[0] and position[0] + count <= sizes[0]:
+        return source.data + offset
+    while done < count:
+        run = min(sizes[0] - position[0], count - done)
+        if strides[0]:
+            memcpy(target + done * size, source.data + offset, run * size)
+        else:
+            repeat(target + done * size, source.data + offset, size, run)
+        done += run
+        offset -= position[0] * strides[0]
+        position[0] = 0
+        for axis in range(1, rank):
+            position[axis] += 1
+            offset += strides[axis]
+            if position[axis] < sizes[axis]:
+                break
+            offset -= sizes[axis] * strides[axis]
+            position[axis] = 0
+    return target
+
+
+cdef inline bint is_short_cycle(const Tensor* source, const Tensor* shape) noexcept nogil:
+    """Whether broadcasting just repeats the whole of a tensor that fits in a block."""
+    cdef int64_t trailing = 1
+    cdef int axis
+    for axis in range(1, source.rank + 1):
+        if trailing == source.size:
+            break
+        if source.shape[source.rank - axis] != shape.shape[shape.rank - axis]:
+            return False
+        trailing *= source.shape[source.rank - axis]
+    return source.size <= BLOCK and shape.size > BLOCK
+
+
+cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
+    cdef const Pass* work = <const Pass*>context
+    cdef char* memory = work.memory + worker * work.worker_bytes
+    cdef char* values[MOST_VALUES]
+    cdef Py_ssize_t steps[MOST_VALUES]
+    cdef char* room
+    cdef const Tensor* tensor
+    cdef int64_t block, start, count
+    cdef int leaf, value
+    for block in range(first, stop):
+        start = block * BLOCK
+        count = min(BLOCK, work.shape.size - start)
+        room = memory + work.temporary_count * work.temporary_bytes
+        for leaf in range(work.leaf_count):
+            value = work.leaves[leaf]
+            tensor = work.tensors[value]
+            steps[value] = item_size(tensor.dtype) if tensor.size > 1 else 0
+            if tensor.size in (1, work.shape.size):
+                values[value] = tensor.data + start * steps[value]
+                continue
+            if is_short_cycle(tensor, work.shape):
+                if block == first:
+                    spread(room, tensor, work.shape, 0, BLOCK + tensor.size)
+                values[value] = room + start % tensor.size * steps[value]
+            else:
+                values[value] = spread(room, tensor, work.shape, start, count)
+            room += 2 * work.temporary_bytes
+        run_block(work, memory, values, steps, start, count)
+
+
+cdef int run_pass(Call* call, Pass* work, int64_t widest_item) except -1 nogil:
+    cdef int64_t size = work.shape.size, temporaries = work.temporary_count
+    cdef double nanoseconds = 0.05 * work.leaf_count
+    cdef int index
+    for index in range(work.leaf_count):
+        temporaries += 0 if work.tensors[work.leaves[index]].size in (1, size) else 2
+    for index in range(work.instruction_count):
+        nanoseconds += work.instructions[index].nanoseconds
+    work.temporary_bytes = (min(size, BLOCK) * widest_item + 127) // 64 * 64
+    work.worker_bytes = temporaries * work.temporary_bytes
+    work.memory = <char*>scratch(call, call.threads, work.worker_bytes)
+    nanoseconds *= min(size, BLOCK)
+    parallel_for(call, run_blocks, work, (size + BLOCK - 1) // BLOCK, nanoseconds)
+    return 0
