@@ -77,11 +77,14 @@ def _run_lines(options: Namespace) -> None:
         signature = load_signature(options).signature
         fixed_sizes = [spec.shape[0] for spec in signature.input_specs if spec.shape]
         batch_size = next(filter(None, fixed_sizes), options.batch_size)
+        batch = None
         for batch in _batches(signature, lines, batch_size):
             with progress(f"running line {min(batch):,}"):
                 predictions = _predict(signature, batch)
             sys.stdout.writelines(json.dumps(each) + "\n" for each in predictions)
             sys.stdout.flush()
+    if batch is None:
+        raise ValueError(f"{options.input_jsonl}: it has no instances")
 
 
 def _batches(signature: Signature, lines: Iterable[str], size: int) -> Iterator[_Batch]:
@@ -107,7 +110,10 @@ def _parse_line(line: str) -> Any:
     try:
         return serving_json.parse(line.rstrip())
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is not UTF-8 JSON: {error.msg} at column {error.colno}") from None
+        raise ValueError(
+            f"it is not one JSON value in UTF-8: {error.msg} at column {error.colno} "
+            f"of {error.doc!r:.60}"
+        ) from None
 
 
 def _predict(signature: Signature, batch: _Batch) -> list[Any]:

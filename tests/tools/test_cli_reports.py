@@ -191,7 +191,8 @@ def test_compare_reports_a_mismatch(tensorlet, shop_model):
 
 def test_compare_keeps_an_unsafe_model_from_tensorflow(tensorlet, altered):
     model = altered(rename_op("ReadFile", "PyFunc"))
-    assert "not safe" in tensorlet("compare", model, "--signature_def", "peek").err
+    flags = "--signature_def", "peek", "--input_exprs", "wanted=False"
+    assert "not safe" in tensorlet("compare", model, *flags).err
 
 
 def test_compare_without_tensorflow(tensorlet, shop_model, monkeypatch):
@@ -209,3 +210,10 @@ def test_public_models(tensorlet, command, case):
     outcome = tensorlet(command, oracle.CASES / "wild" / case / "model")
     assert (outcome.status, outcome.err) == (0, "")
     assert "serving_default" in outcome.out
+
+
+def test_progress_shows_on_a_terminal_and_is_erased(tensorlet, shop_model, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    err = tensorlet("check", shop_model).err
+    assert "checking function 1 of" in err
+    assert err.endswith("\r\x1b[K")

@@ -145,7 +145,7 @@ def test_lines_of_different_lengths(on_file):
 @pytest.mark.parametrize(
     ("line", "fragment"),
     [
-        (b'{"item": "pear",', "not UTF-8 JSON"),
+        (b'{"item": "pear",', "not one JSON value"),
         (b'{"item": "pear"}', "'amount' is missing"),
         (b'{"item": "pear", "amount": 1, "id": 7}', "no input 'id'"),
         (b'{"item": "pear", "amount": 1, "amount": 2}', "twice"),
@@ -158,6 +158,10 @@ def test_lines_of_different_lengths(on_file):
 )
 def test_a_bad_line_is_named(on_file, line, fragment):
     assert_error(on_file("--input_jsonl", ROWS.encode() + b"\n" + line), "line 4: ", fragment)
+
+
+def test_an_empty_file_is_an_error(on_file):
+    assert_error(on_file("--input_jsonl", "\n"), "no instances")
 
 
 def test_fractions_are_not_rounded_to_ids(on_file):
