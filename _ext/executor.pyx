@@ -21,7 +21,7 @@ cdef dict observers = {}
 def observe(observer):
     """Reports this thread's steps as `observer(site, start_ns, stop_ns)`, until given None."""
     if observer is None:
-        del observers[get_ident()]
+        observers.pop(get_ident(), None)
     else:
         observers[get_ident()] = observer
 

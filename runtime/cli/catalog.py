@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 def list_entries(package: Package) -> list[Entry]:
     scope = ModelScope(package.files, DEFAULT_SETTINGS)
-    if len(package.tag_sets) == 1 and package.object_graph.nodes:
+    if package.is_tf2:
         return list(_tf2_entries(package, ModelLibrary.of(package.meta_graph, scope)))
     return list(session_entries(Tf1Loader(package, scope)))
 

@@ -9,7 +9,7 @@ from tensorlet.engine.confinement import FileAccess
 from tensorlet.engine.scope import Settings
 from tensorlet.functions.concrete import Signature
 from tensorlet.saved_model.load import load_package
-from tensorlet.saved_model.package import Package, _read_saved_model
+from tensorlet.saved_model.package import Package, read_saved_model
 
 _DEFAULT_SIGNATURE = "serving_default"
 
@@ -28,7 +28,7 @@ def open_packages(options: Namespace) -> list[Package]:
     if options.tag_set is not None or path.is_file():
         return [Package.load(path, options.tag_set)]
     files = FileAccess().for_model(path)
-    model = _read_saved_model(path, files)
+    model = read_saved_model(path, files)
     return [Package(path, model, each.meta_info_def.tags, files) for each in model.meta_graphs]
 
 

@@ -29,7 +29,7 @@ def load(path: AnyPath, tags: Tags = None) -> Any:
 @collector_paused()
 def load_package(package: Package, settings: Settings) -> Any:
     scope = ModelScope(package.files, settings)
-    if len(package.tag_sets) == 1 and package.object_graph.nodes:
+    if package.is_tf2:
         return load_tf2(package, ModelLibrary.of(package.meta_graph, scope))
 
     from tensorlet.saved_model.tf1 import load_tf1

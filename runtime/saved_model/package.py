@@ -66,7 +66,7 @@ class Package:
         if os.path.isfile(location):
             return cls(location, _read_frozen_graph(location), None, granted.for_model(location))
         own = granted.for_model(location)
-        return cls(location, _read_saved_model(location, own), tags, own)
+        return cls(location, read_saved_model(location, own), tags, own)
 
     def __repr__(self) -> str:
         return f"<Package {str(self.path)!r} with tags {list(self.meta_graph.meta_info_def.tags)}>"
@@ -124,6 +124,11 @@ class Package:
         """A TF1 collection, which is empty if the model has none of that name."""
         return self.meta_graph.collection_def.get(name) or protos.CollectionDef()
 
+    @property
+    def is_tf2(self) -> bool:
+        """Whether the model loads from its object graph, rather than as a Session would load it."""
+        return len(self.tag_sets) == 1 and bool(self.object_graph.nodes)
+
     def _choose(self, tags: Tags) -> int:
         if tags is None and len(self.tag_sets) == 1:
             return 0
@@ -144,7 +149,7 @@ class Package:
             return [protos.AssetFileDef.FromString(item.value) for item in packed]
 
 
-def _read_saved_model(folder: Path, files: FileAccess) -> protos.SavedModel:
+def read_saved_model(folder: Path, files: FileAccess) -> protos.SavedModel:
     candidates = (folder / name for name in diagnosis.MODEL_FILES)
     file = next(filter(os.path.lexists, candidates), None)
     if file is None:

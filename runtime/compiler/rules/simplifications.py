@@ -37,6 +37,14 @@ def slope_as_operand(rewriter: Rewriter, node: Node) -> Value | None:
     return rewriter.add(make_node(SLOPED_RELU, inputs, {}, node.name, node.origin))[0]
 
 
+@rule("ArgMax", "ArgMin")
+def search_booleans_as_integers(rewriter: Rewriter, node: Node) -> Value | None:
+    if node.inputs[0].dtype != dtypes.BOOL:
+        return None
+    integers = rewriter.emit("Cast", node.inputs[0], DstT=dtypes.INT32)
+    return rewriter.emit(node.op.name, integers, node.inputs[1], output_type=node.dtypes[0])
+
+
 @rule("Cast")
 def idle_cast(rewriter: Rewriter, node: Node) -> Value | None:
     return node.inputs[0] if node.inputs[0].dtype == node.dtypes[0] else None
