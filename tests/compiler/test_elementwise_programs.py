@@ -95,6 +95,15 @@ def test_ops_that_do_not_broadcast_still_do_not(body, shape):
     check(body, normal(4, 4), normal(*shape, seed=1))
 
 
+def test_parts_that_are_much_smaller_than_the_result():
+    def body(x, row, column):
+        for index in range(20):
+            x += tf.exp(row / (index + 1)) * tf.tanh(column + index)
+        return x, tf.sin(row) * 2
+
+    assert check(body, normal(3, 40, 50), normal(50), normal(3, 40, 1))
+
+
 def test_strings_are_compared_and_selected():
     words = random_array(np.random.default_rng(0), (30, 40), "string")
     assert check(lambda a, b: tf.where(tf.equal(a, b), "same", a), words, words[0])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from programs import check, normal, steady_steps
+from oracle import assert_same
+from programs import Program, check, normal, observed, steady_steps
 
 X, GAIN, OFFSET = normal(3, 19, 19), normal(19), normal(19, seed=1)
 
@@ -95,6 +96,17 @@ def test_transposes_between_layers_cancel():
 
     steps = steady_steps(network, normal(2, 4, 6, 7))
     assert steps == ["Transpose", "FusedConv2D", "FusedElementwise", "FusedConv2D", "Transpose"]
+
+
+def test_a_transposed_convolution_with_channels_first():
+    x, filters = normal(2, 4, 3, 5), normal(3, 2, 6, 4)
+
+    def spread(x):
+        return tf.nn.conv2d_transpose(x, filters, [tf.shape(x)[0], 6, 6, 5], [2, 1], "SAME", "NCHW")
+
+    (got,), steps = observed(Program(spread, x).plan, x)
+    assert "FusedConv2DBackpropInput" in steps
+    assert_same(got, first(tf.nn.conv2d_transpose(last(x), filters, [2, 6, 5, 6], [2, 1])))
 
 
 @pytest.mark.parametrize(

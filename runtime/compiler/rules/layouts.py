@@ -39,6 +39,7 @@ def _source(rewriter: Rewriter, transposed: Value) -> Value:
 
 
 @rule("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D")
+@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def channels_last(rewriter: Rewriter, node: Node) -> Value | None:
     data_format = _CHANNELS_LAST.get(node.attrs["data_format"])
     if data_format is None or node.dtypes[0] != dtypes.FLOAT32:
@@ -50,9 +51,14 @@ def channels_last(rewriter: Rewriter, node: Node) -> Value | None:
             if len(sizes) != width * len(axes):
                 return None
             attrs[name] = tuple(sizes[width * axis + end] for axis in axes for end in range(width))
-    images = _transposed(rewriter, node.inputs[0], axes)
-    result = rewriter.emit(node.op.name, images, *node.inputs[1:], **attrs)
-    return _transposed(rewriter, result, inverse(axes))
+    inputs, images = list(node.inputs), 2 if "Backprop" in node.op.name else 0
+    if images:
+        pack = made_by(inputs[0], "Pack")
+        if ((len(pack.inputs),) if pack else rewriter.fixed_shape(inputs[0])) != (len(axes),):
+            return None  # the result's shape may list only its spatial axes
+        inputs[0] = rewriter.emit("GatherV2", inputs[0], rewriter.array(axes), rewriter.array(0))
+    inputs[images] = _transposed(rewriter, inputs[images], axes)
+    return _transposed(rewriter, rewriter.emit(node.op.name, *inputs, **attrs), inverse(axes))
 
 
 @rule("Transpose")
