@@ -45,6 +45,8 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 text=True,
+                # Without cached bytecode, start-up would mostly measure Python's compiler.
+                env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
             )
         print(json.dumps(request), file=self.process.stdin, flush=True)
         if line := self.process.stdout.readline():
