@@ -1,11 +1,19 @@
 """The storage of a variable."""
 
+from cpython.object cimport PyObject
+
 from tensorlet.core.errors import FailedPreconditionError, InvalidArgumentError
 from tensorlet.core.locks import new_lock
 
+cdef extern from "Python.h":
+    Py_ssize_t reference_count "Py_REFCNT"(PyObject* value)
+
 
 cdef class Cell:
-    """Holds an immutable array. Plans watch `version` to know when what they derived is stale."""
+    """Holds an array, which never changes while a reader has it.
+
+    Plans watch `version` to know when what they derived is stale.
+    """
 
     def __init__(self, dtype, name=""):
         self.dtype = dtype
@@ -16,7 +24,7 @@ cdef class Cell:
         return f"<variable {self.name!r}>"
 
     def __reduce__(self):
-        return Cell, (self.dtype, self.name), self.value
+        return Cell, (self.dtype, self.name), self.read() if self.is_initialized else None
 
     def __setstate__(self, value):
         self.store(value)
@@ -26,9 +34,23 @@ cdef class Cell:
         return self.value is not None
 
     def read(self):
-        if self.value is None:
-            raise FailedPreconditionError(f"variable {self.name!r} is not initialized")
-        return self.value
+        with self.lock:
+            if self.value is None:
+                raise FailedPreconditionError(f"variable {self.name!r} is not initialized")
+            return self.value
+
+    def draft(self):
+        """The value to change and then store, for a caller that holds the lock throughout.
+
+        It is a copy unless nothing else can see the value: every view of an array that owns its
+        memory holds a reference to it, and the lock keeps new readers out.
+        """
+        cdef bint is_shared = reference_count(<PyObject*>self.value) > 1
+        value = self.read()
+        if is_shared or not (value.flags.owndata and value.flags.c_contiguous):
+            return value.copy()
+        value.flags.writeable = True
+        return value
 
     def store(self, array):
         """Takes over an array, which nothing else may write afterwards."""

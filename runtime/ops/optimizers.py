@@ -18,7 +18,7 @@ from tensorlet.core.errors import require
 from tensorlet.ops.operands import check_indices
 from tensorlet.ops.registry import Effect, op
 from tensorlet.ops.signature import parse
-from tensorlet.ops.variables import as_cell
+from tensorlet.ops.variables import as_cell, editing
 
 Values: TypeAlias = tuple[Array, ...]
 Rule: TypeAlias = Callable[..., Values]
@@ -46,18 +46,15 @@ class _Step:
             return self.func(*values, *(named | {gradient_name: gradient}).values(), **options)
 
         cells = [as_cell(handle, gradient.dtype) for handle in inputs[: self.cell_count]]
-        with contextlib.ExitStack() as locks:
+        with contextlib.ExitStack() as held:
             for cell in sorted(cells, key=id):  # one order for all threads, so none deadlocks
-                locks.enter_context(cell.lock)
-            values = [cell.read() for cell in cells]
-            _check_shapes(values, gradient, indices)
-            updated = [value.copy() for value in values]
+                held.enter_context(cell.lock)
+            drafts = [held.enter_context(editing(cell, cell.dtype)) for cell in cells]
+            _check_shapes(drafts, gradient, indices)
             if indices is None:
-                _update_all(update, updated, gradient)
+                _update_all(update, drafts, gradient)
             else:
-                _update_rows(update, updated, gradient, indices)
-            for cell, value in zip(cells, updated, strict=True):
-                cell.store(value)
+                _update_rows(update, drafts, gradient, indices)
         return cells[0]
 
 

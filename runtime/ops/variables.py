@@ -33,12 +33,14 @@ def as_cell(handle: object, dtype: DType | None = None) -> Cell:
 
 @contextlib.contextmanager
 def editing(handle: object, dtype: DType) -> Iterator[Array]:
-    """A private copy of a variable's value, which replaces it if the block succeeds."""
+    """A variable's value to change, where no reader sees it. Check everything before writing."""
     cell = as_cell(handle, dtype)
     with cell.lock:
-        draft = cell.read().copy()
-        yield draft
-        cell.store(draft)
+        draft = cell.draft()
+        try:
+            yield draft
+        finally:
+            cell.store(draft)
 
 
 def _declared_shape(*, shape: Shape) -> Shape:
@@ -130,7 +132,8 @@ def _combine(function: np.ufunc, handle: object, value: Array) -> Cell:
     cell = as_cell(handle, value.dtype)
     with cell.lock:
         _require_shape(cell, value)
-        cell.store(function(cell.read(), value, out=np.empty(value.shape, value.dtype)))
+        draft = cell.draft()
+        cell.store(function(draft, value, out=draft))
     return cell
 
 
@@ -167,5 +170,5 @@ def destroy_resource(handle: object) -> None:
 
 @op("DisableCopyOnRead(resource: resource)", effect=Effect.READS)
 def disable_copy_on_read(handle: object) -> None:
-    """A Cell's array is immutable, so no read copies it."""
+    """No read copies a Cell's array."""
     as_cell(handle)

@@ -81,6 +81,40 @@ def test_a_variable_does_not_alias_what_it_was_assigned():
     assert not cell.read().any()
 
 
+def add_to_first_row(cell):
+    call_op("ResourceScatterAdd", {"resource": cell, "indices": [0], "updates": np.ones((1, 2))})
+
+
+def test_a_variable_that_nothing_else_sees_is_updated_in_place():
+    cell = cell_of(np.zeros((3, 2)))
+    address, version = cell.read().ctypes.data, cell.version
+    add_to_first_row(cell)
+    assert cell.read().ctypes.data == address
+    assert cell.version > version
+    assert not cell.read().flags.writeable
+
+
+@pytest.mark.parametrize("hold", [lambda value: value, lambda value: value[:2].T, memoryview])
+def test_what_was_read_outlasts_an_update(hold):
+    cell = cell_of(np.zeros((3, 2)))
+    held = hold(cell.read())
+    add_to_first_row(cell)
+    assert not np.any(held)
+    assert cell.read()[0].all()
+
+
+def test_a_reader_never_sees_half_an_update():
+    cell, ones = cell_of(np.zeros(100_000)), np.ones(100_000)
+
+    def update_or_read(index):
+        if index % 2:
+            call_op("AssignAddVariableOp", {"resource": cell, "value": ones})
+        return np.ptp(cell.read())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert not any(pool.map(update_or_read, range(200)))
+
+
 def test_a_shared_name_is_one_variable_until_it_is_destroyed():
     def handle():
         return call_op("VarHandleOp", {"shared_name": "lifetime", "dtype": "int32", "shape": ()})
