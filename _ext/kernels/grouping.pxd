@@ -1,7 +1,7 @@
 # Groups entries by an untrusted id, for the kernels that work on rows of sparse or ragged data.
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from tensorlet._ext.memory cimport scratch
 from tensorlet._ext.tensor cimport Call, Tensor, integer_at
@@ -16,6 +16,18 @@ cdef struct Groups:
 
 cdef inline int64_t entry_at(const Groups* groups, int64_t place) noexcept nogil:
     return groups.entries[place] if groups.entries else place
+
+
+cdef inline void copy_item(char* target, const char* source, int64_t size) noexcept nogil:
+    """A constant size makes each copy one instruction."""
+    if size == 4:
+        memcpy(target, source, 4)
+    elif size == 8:
+        memcpy(target, source, 8)
+    elif size == 16:
+        memcpy(target, source, 16)
+    else:
+        memcpy(target, source, size)
 
 
 cdef inline int64_t* read_column(

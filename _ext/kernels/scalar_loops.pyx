@@ -6,7 +6,7 @@ from libc.string cimport memcmp
 from tensorlet._ext.kernels.elementwise cimport make_loop
 from tensorlet._ext.kernels.passes cimport LoopFunction
 from tensorlet._ext.tensor cimport (
-    BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Text, item_size,
+    BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Text, item_size,
 )
 
 ctypedef const Py_ssize_t* Sizes
@@ -63,6 +63,10 @@ cdef LoopFunction cast_to(int target, Source* _) noexcept:
 
 def cast_loop(int source, int target):
     cdef LoopFunction function = NULL
+    if FLOAT16 in (source, target):
+        from tensorlet._ext.vector import halves
+
+        return halves.CASTS.get((source, target))
     if source in (BOOL, UINT8):
         function = cast_to(target, <uint8_t*>NULL)
     elif source == INT8:

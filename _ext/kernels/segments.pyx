@@ -1,4 +1,4 @@
-"""Reductions over groups of rows: the segment ops, sparse products, and counts in ragged rows."""
+"""Reductions over groups of rows: the segment ops, sparse products, and counts in rows."""
 
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport sqrt
@@ -9,9 +9,10 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.grouping cimport (
     Groups, all_below, are_splits, entry_at, group_by, read_column,
 )
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, MAX_RANK, Call, Tensor, extent, integer_at, is_index,
+    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index,
+    same_shape,
 )
 from tensorlet._ext.threads cimport charge, parallel_for
 
@@ -221,41 +222,64 @@ cdef class SparseMatMul(Kernel):
         return run_job(call, &job, 1, outputs)
 
 
-cdef class RaggedBincount(Kernel):
-    """Counts in float32, as the layers that encode text do."""
+cdef int count_rows(
+    Tensor* output, const int64_t* splits, int64_t rows, const Tensor* values,
+    const number* weights, bint binary,
+) noexcept nogil:
+    cdef int64_t row, entry, value, bins = output.shape[output.rank - 1]
+    cdef number* counts
+    memset(output.data, 0, output.size * sizeof(number))
+    for row in range(rows):
+        counts = <number*>output.data + row * bins
+        for entry in range(splits[row], splits[row + 1]):
+            value = integer_at(values, entry)
+            if value < 0:
+                return DECLINED
+            if value < bins:
+                counts[value] = 1 if binary else counts[value] + (weights[entry] if weights else 1)
+    return DONE
 
-    cdef bint binary
 
-    def __init__(self, bint binary):
-        self.binary = binary
+cdef class Bincount(Kernel):
+    """Counts the values in each row of a ragged tensor or a matrix, or all those of a vector."""
+
+    cdef bint is_ragged, binary
+    cdef int most_axes
+
+    def __init__(self, *, bint is_ragged, bint binary, int most_axes):
+        self.is_ragged, self.binary, self.most_axes = is_ragged, binary, most_axes
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Tensor* values = inputs[1]
-        cdef const Tensor* weights = inputs[3]
+        cdef const Tensor* values = inputs[self.is_ragged]
+        cdef const Tensor* size = inputs[self.is_ragged + 1]
+        cdef const Tensor* weights = inputs[self.is_ragged + 2]
+        if not (is_index(values) and is_index(size)) or size.rank != 0 or integer_at(size, 0) < 0:
+            return DECLINED
+        if not 1 <= values.rank <= self.most_axes:
+            return DECLINED
+        if weights.size and not same_shape(weights, values):
+            return DECLINED
+        cdef int64_t* splits
+        cdef int64_t row, rows = extent(values, 0, values.rank - 1)
+        if self.is_ragged:
+            rows = inputs[0].size - 1
+            splits = read_column(call, inputs[0], rows + 1, 1, 0)
+            if inputs[0].rank != 1 or not are_splits(splits, rows + 1, values.size):
+                return DECLINED
+        else:
+            splits = <int64_t*>scratch(call, rows + 1, sizeof(int64_t))
+            for row in range(rows + 1):
+                splits[row] = row * values.shape[values.rank - 1]
         cdef int64_t shape[2]
-        cdef int64_t row, entry, value
-        if inputs[0].rank != 1 or not is_index(values) or inputs[2].rank != 0:
-            return DECLINED
-        if weights.dtype != FLOAT32 or weights.size not in (0, values.size):
-            return DECLINED
-        cdef int64_t* splits = read_column(call, inputs[0], inputs[0].size, 1, 0)
-        shape[0], shape[1] = inputs[0].size - 1, integer_at(inputs[2], 0)
-        if not are_splits(splits, inputs[0].size, values.size) or shape[1] < 0:
-            return DECLINED
-        allocate(call, outputs, FLOAT32, 2, shape)
+        cdef int rank = 2 if self.is_ragged else values.rank
+        shape[0], shape[rank - 1] = rows, integer_at(size, 0)
+        allocate(call, outputs, weights.dtype, rank, shape)
         charge(call, 2 * values.size + 0.2 * outputs.size)
-        memset(outputs.data, 0, outputs.size * sizeof(float))
-        cdef float* counts
-        for row in range(shape[0]):
-            counts = <float*>outputs.data + row * shape[1]
-            for entry in range(splits[row], splits[row + 1]):
-                value = integer_at(values, entry)
-                if value < 0:
-                    return DECLINED
-                if value >= shape[1]:
-                    continue
-                if self.binary:
-                    counts[value] = 1
-                else:
-                    counts[value] += (<const float*>weights.data)[entry] if weights.size else 1
-        return DONE
+        cdef const char* data = weights.data if weights.size else NULL
+        if weights.dtype == FLOAT32:
+            return count_rows[float](outputs, splits, rows, values, <float*>data, self.binary)
+        if weights.dtype == INT32:
+            return count_rows[int32_t](outputs, splits, rows, values, <int32_t*>data, self.binary)
+        if weights.dtype == INT64:
+            return count_rows[int64_t](outputs, splits, rows, values, <int64_t*>data, self.binary)
+        return DECLINED

@@ -4,29 +4,15 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.grouping cimport Groups, are_splits, entry_at, group_by, read_column
+from tensorlet._ext.kernels.grouping cimport (
+    Groups, are_splits, copy_item, entry_at, group_by, read_column,
+)
+from tensorlet._ext.kernels.strided cimport is_plain
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport (
-    BOOL, INT64, LIST, MAX_RANK, OPAQUE, RESOURCE, Call, Tensor, extent, integer_at, is_index,
-    item_size, share,
+    BOOL, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index, item_size, share,
 )
 from tensorlet._ext.threads cimport charge
-
-
-cdef inline bint is_plain(const Tensor* tensor) noexcept nogil:
-    return tensor.dtype not in (OPAQUE, RESOURCE, LIST)
-
-
-cdef inline void copy_item(char* target, const char* source, int64_t size) noexcept nogil:
-    """A constant size makes each copy one instruction."""
-    if size == 4:
-        memcpy(target, source, 4)
-    elif size == 8:
-        memcpy(target, source, 8)
-    elif size == 16:
-        memcpy(target, source, 16)
-    else:
-        memcpy(target, source, size)
 
 
 cdef int allocate_filled(
@@ -150,6 +136,31 @@ cdef class Reshape(Kernel):
         return DONE
 
 
+cdef class Reorder(Kernel):
+    """Passes on entries that are in order already, as they nearly always are."""
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* indices = inputs[0]
+        cdef int64_t shape[MAX_RANK]
+        cdef int64_t entry, offset, previous = 0
+        if not read_shape(inputs[2], shape) or inputs[1].rank != 1 or indices.rank != 2:
+            return DECLINED
+        cdef int rank = inputs[2].size
+        if indices.shape[0] != inputs[1].size or indices.shape[1] != rank:
+            return DECLINED
+        if not is_plain(inputs[1]) or dense_size(shape, rank) < 0:
+            return DECLINED
+        charge(call, indices.size)
+        for entry in range(indices.shape[0]):
+            offset = dense_offset(indices, entry, shape, rank)
+            if offset < previous:
+                return DECLINED
+            previous = offset
+        share(&outputs[0], indices)
+        share(&outputs[1], inputs[1])
+        return DONE
+
+
 cdef class FillEmptyRows(Kernel):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* indices = inputs[0]
@@ -204,61 +215,87 @@ cdef class FillEmptyRows(Kernel):
         return DONE
 
 
-cdef class RaggedToDense(Kernel):
-    """One ragged axis, given by row splits or else by a row count and row ids."""
+cdef void place_row(
+    char* target, const Tensor* dense, const Tensor* values, const Groups* axes, int axis,
+    int64_t start, int64_t stop,
+) noexcept nogil:
+    """Copies what fits of the items [start, stop) along an axis, with all that they hold."""
+    cdef int64_t index, count = min(stop - start, dense.shape[axis])
+    cdef int64_t size = extent(dense, axis + 1, dense.rank) * item_size(dense.dtype)
+    if axis == dense.rank - values.rank:
+        memcpy(target, values.data + start * size, count * size)
+        return
+    cdef const int64_t* starts = axes[axis].starts + start
+    for index in range(count):
+        place_row(
+            target + index * size, dense, values, axes, axis + 1, starts[index], starts[index + 1]
+        )
 
+
+cdef class RaggedToDense(Kernel):
+    """The ragged axes are given by row splits, or else by a row count and row ids."""
+
+    cdef int ragged_rank
     cdef bint has_splits
 
-    def __init__(self, bint has_splits):
-        self.has_splits = has_splits
+    def __init__(self, int ragged_rank, bint has_splits):
+        self.ragged_rank, self.has_splits = ragged_rank, has_splits
 
-    cdef int read_rows(self, Call* call, Tensor** inputs, Groups* rows) except -1 nogil:
-        """Sets the count and the starts; False if the partition does not fit the values."""
-        cdef const Tensor* partition = inputs[3] if self.has_splits else inputs[4]
-        cdef int64_t count = inputs[1].shape[0]
-        if not is_index(partition) or partition.rank != 1:
-            return False
-        if self.has_splits:
-            rows.count = partition.size - 1
-            rows.starts = read_column(call, partition, partition.size, 1, 0)
-            return are_splits(rows.starts, partition.size, count)
-        if inputs[3].rank != 0 or partition.size != count:
-            return False
-        return group_by(call, rows, integer_at(inputs[3], 0), partition, 1, 0) and not rows.entries
+    cdef int read_axes(self, Call* call, Tensor** inputs, Groups* axes) except -1 nogil:
+        """Sets the counts and the starts; False if the partitions do not fit the values."""
+        cdef const Tensor* partition
+        cdef int64_t count = -1  # of the items that the axes so far hold
+        cdef int axis
+        if not self.has_splits:
+            if inputs[3].rank != 0 or not is_index(inputs[3]):
+                return False
+            count = integer_at(inputs[3], 0)
+        for axis in range(self.ragged_rank):
+            partition = inputs[4 + axis - self.has_splits]
+            if not is_index(partition) or partition.rank != 1:
+                return False
+            if not self.has_splits:
+                if not group_by(call, &axes[axis], count, partition, 1, 0) or axes[axis].entries:
+                    return False
+                count = partition.size
+                continue
+            if partition.size == 0 or (axis and partition.size != count + 1):
+                return False
+            axes[axis].count = partition.size - 1
+            axes[axis].starts = read_column(call, partition, partition.size, 1, 0)
+            count = axes[axis].starts[partition.size - 1]
+            if not are_splits(axes[axis].starts, partition.size, count):
+                return False
+        return count == inputs[1].shape[0]
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* requested = inputs[0]
         cdef const Tensor* values = inputs[1]
         cdef int64_t shape[MAX_RANK]
-        cdef int64_t row, size, length
-        cdef int axis, rank = values.rank + 1
-        cdef Groups rows
-        if not is_plain(values) or not 2 <= rank <= MAX_RANK or inputs[2].rank != 0:
+        cdef Groups axes[MAX_RANK]
+        cdef int64_t row, size
+        cdef int axis, rank = values.rank + self.ragged_rank
+        if not is_plain(values) or values.rank == 0 or rank > MAX_RANK or inputs[2].rank != 0:
             return DECLINED
-        if not is_index(requested) or not self.read_rows(call, inputs, &rows):
+        if not is_index(requested) or not self.read_axes(call, inputs, axes):
             return DECLINED
-        shape[0], shape[1] = rows.count, 0
-        for row in range(rows.count):
-            shape[1] = max(shape[1], rows.starts[row + 1] - rows.starts[row])
-        for axis in range(2, rank):
-            shape[axis] = values.shape[axis - 1]
+        shape[0] = axes[0].count
+        for axis in range(self.ragged_rank):
+            size = 0
+            for row in range(axes[axis].count):
+                size = max(size, axes[axis].starts[row + 1] - axes[axis].starts[row])
+            shape[axis + 1] = size
+        for axis in range(1, values.rank):
+            shape[self.ragged_rank + axis] = values.shape[axis]
         if requested.rank == 1 and requested.size == rank:
             for axis in range(rank):
                 size = integer_at(requested, axis)
-                if size >= 0 and axis < 2:
+                if size >= 0 and axis <= self.ragged_rank:
                     shape[axis] = size
                 elif size not in (-1, shape[axis]):
                     return DECLINED
         elif requested.rank != 0 or integer_at(requested, 0) != -1:
             return DECLINED
-
         allocate_filled(call, outputs, inputs[2], rank, shape)
-        cdef int64_t item = extent(values, 1, values.rank) * item_size(values.dtype)
-        for row in range(min(rows.count, shape[0])):
-            length = min(rows.starts[row + 1] - rows.starts[row], shape[1])
-            memcpy(
-                outputs.data + row * shape[1] * item,
-                values.data + rows.starts[row] * item,
-                length * item,
-            )
+        place_row(outputs.data, outputs, values, axes, 0, 0, axes[0].count)
         return DONE

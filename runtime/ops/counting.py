@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from tensorlet._ext.kernels import ordering as kernels
+from tensorlet._ext.kernels.segments import Bincount
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -20,6 +21,7 @@ def _bincount_shape(values: Static, size: Static, _: Static) -> Shape:
 @op(
     "DenseBincount(input: Tidx, size: Tidx, weights: T; binary_output: bool = False) -> output: T",
     shape=_bincount_shape,
+    native=lambda *, binary_output: Bincount(is_ragged=False, binary=binary_output, most_axes=2),
     types=dtypes.NUMBERS,
 )
 def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
@@ -45,6 +47,7 @@ def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output:
 @op(
     "Bincount(arr: int32, size: int32, weights: T) -> bins: T",
     shape=lambda values, size, weights: (operands.known_integer(size),),
+    native=lambda: Bincount(is_ragged=False, binary=False, most_axes=1),
     types=dtypes.NUMBERS,
 )
 def bincount(values: Array, size: Array, weights: Array) -> Array:

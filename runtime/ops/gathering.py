@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tensorlet._ext.kernels import gathering as kernels
+from tensorlet._ext.kernels import routing
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import InvalidArgumentError, require
@@ -122,6 +123,7 @@ def _partition_shapes(data: Static, partitions: Static, *, num_partitions: int) 
 @op(
     "DynamicPartition(data: T, partitions: int32) -> outputs: num_partitions*T",
     shape=_partition_shapes,
+    native=lambda *, num_partitions: routing.Partition(num_partitions),
 )
 def dynamic_partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
     operands.merge_shapes([data.shape[: partitions.ndim], partitions.shape])

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tensorlet._ext.kernels import tridiagonal
+from tensorlet._ext.kernels import triangular, tridiagonal
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import UnimplementedError, require
@@ -91,7 +91,8 @@ def solve_least_squares(matrix: Array, rhs: Array, l2: Array, *, fast: bool) -> 
 
 @_matrix_op(
     "MatrixTriangularSolve(matrix: T, rhs: T; lower: bool = True, adjoint: bool = False) "
-    "-> output: T"
+    "-> output: T",
+    native=lambda *, lower, adjoint: triangular.Solve(lower, adjoint),
 )
 def solve_triangular(matrix: Array, rhs: Array, *, lower: bool, adjoint: bool) -> Array:
     _require_square(matrix)

@@ -78,11 +78,12 @@ def _partition_lengths(kinds: Sequence[str], partitions: Sequence[Array]) -> lis
 def _native_to_dense(
     *, row_partition_types: tuple[str, ...], num_row_partition_tensors: int
 ) -> native.RaggedToDense | None:
-    if len(row_partition_types) != num_row_partition_tensors:
-        return None
-    if row_partition_types not in (("ROW_SPLITS",), ("FIRST_DIM_SIZE", "VALUE_ROWIDS")):
-        return None
-    return native.RaggedToDense(has_splits=num_row_partition_tensors == 1)
+    kinds, count = row_partition_types, num_row_partition_tensors
+    if count > 0 and kinds == ("ROW_SPLITS",) * count:
+        return native.RaggedToDense(count, has_splits=True)
+    if count > 1 and kinds == ("FIRST_DIM_SIZE",) + ("VALUE_ROWIDS",) * (count - 1):
+        return native.RaggedToDense(count - 1, has_splits=False)
+    return None
 
 
 @op(
@@ -195,7 +196,9 @@ _BINS = "size: Tidx, weights: T; binary_output: bool = False) -> output: T"
 @op(
     f"RaggedBincount(splits: int64, values: Tidx, {_BINS}",
     shape=lambda *_: (None, None),
-    native=lambda *, binary_output: native_segments.RaggedBincount(binary_output),
+    native=lambda *, binary_output: native_segments.Bincount(
+        is_ragged=True, binary=binary_output, most_axes=1
+    ),
     types=dtypes.REALS,
 )
 def ragged_bincount(

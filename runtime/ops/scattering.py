@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tensorlet._ext.kernels import routing
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -14,11 +15,14 @@ from tensorlet.ops.registry import Static, op
 
 
 def scatter_rows(target: Array, rows: Array, updates: Array, combine: np.ufunc | None) -> None:
-    """Combines updates into rows that were checked. Without `combine`, the last one wins."""
+    """Writes checked rows of the contiguous `target`. Without `combine`, the last update wins."""
     if combine is None:
         target[rows] = updates
-    else:
-        combine.at(target, rows, updates)
+        return
+    # NumPy combines single elements many times faster than it does rows.
+    width = math.prod(target.shape[1:])
+    places = rows.astype(np.intp)[:, np.newaxis] * width + np.arange(width)
+    combine.at(target.ravel(), places.ravel(), updates.ravel() if updates.ndim else updates)
 
 
 def scatter_nd_into(
@@ -80,8 +84,13 @@ def _stitch_shape(indices: list[Static], data: list[Static]) -> Shape:
     return None if inner is None else (None, *inner)
 
 
-@op("DynamicStitch(indices: N*int32, data: N*T) -> merged: T", shape=_stitch_shape)
-@op("ParallelDynamicStitch(indices: N*int32, data: N*T) -> merged: T", shape=_stitch_shape)
+_stitch = functools.partial(
+    op, shape=_stitch_shape, native=lambda *, N: routing.Stitch(N) if N else None
+)
+
+
+@_stitch("DynamicStitch(indices: N*int32, data: N*T) -> merged: T")
+@_stitch("ParallelDynamicStitch(indices: N*int32, data: N*T) -> merged: T")
 def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
     length = 1 + max(int(rows.max(initial=-1)) for rows in indices)
     inner = data[0].shape[indices[0].ndim :]

@@ -181,6 +181,7 @@ def fill_empty_rows_gradient(positions: Array, grad: Array) -> tuple[Array, Arra
     "SparseReorder(input_indices: int64, input_values: T, input_shape: int64) "
     "-> output_indices: int64, output_values: T",
     shape=lambda indices, values, _: (indices.shape, values.shape),
+    native=native.Reorder,
 )
 def reorder(indices: Array, values: Array, shape: Array) -> tuple[Array, Array]:
     return Sparse.checked(indices, values, shape).reordered()[:2]

@@ -35,14 +35,30 @@ CALLS = [
         [np.array(-1), MATRIX, ZERO, [COUNT, ROWS]],
         {"row_partition_types": ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]},
     ),
+    (
+        "RaggedTensorToTensor",
+        [np.array([2, -1, 1]), VALUES, ZERO, [SPLITS, SPLITS]],
+        {"row_partition_types": ["ROW_SPLITS"] * 2},
+    ),
+    (
+        "RaggedTensorToTensor",
+        [np.array(-1), MATRIX, ZERO, [COUNT, ROWS, ROWS]],
+        {"row_partition_types": ["FIRST_DIM_SIZE", "VALUE_ROWIDS", "VALUE_ROWIDS"]},
+    ),
+    ("SparseReorder", [INDICES, VALUES, SHAPE], {}),
+    ("DenseBincount", [INDICES, COUNT, MATRIX], {}),
+    ("DenseBincount", [ROWS, COUNT, ROWS[:0]], {"binary_output": True}),
+    ("Bincount", [np.int32(ROWS), np.array(2, np.int32), np.int32(ROWS)], {}),
+    ("DynamicPartition", [MATRIX, np.int32(ROWS)], {"num_partitions": 3}),
+    ("DynamicStitch", [[np.int32(ROWS), np.int32([4, 1, 2])], [MATRIX, -MATRIX]], {}),
 ]
 
 
 def damaged(rng, array):
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 or not array.size:
         return np.resize(array, rng.integers(0, 4, rng.integers(0, 3)))
-    array = array.copy()
-    array.flat[rng.integers(array.size)] = rng.choice([-2, -1, 0, 1, 2, 3, 5, -(2**62)])
+    array, lowest = array.copy(), -(2 ** (8 * array.itemsize - 2))
+    array.flat[rng.integers(array.size)] = rng.choice([-2, -1, 0, 1, 2, 3, 5, lowest])
     return array
 
 

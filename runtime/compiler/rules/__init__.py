@@ -4,6 +4,7 @@ from tensorlet.compiler.rewriting import RuleSet
 from tensorlet.compiler.rules import (
     convolutions,
     epilogues,
+    expansions,
     layouts,
     normalizations,
     products,
@@ -11,6 +12,7 @@ from tensorlet.compiler.rules import (
 )
 
 ALL = RuleSet(
+    expansions.rule,
     layouts.rule,
     simplifications.rule,
     normalizations.rule,

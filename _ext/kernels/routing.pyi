@@ -1,0 +1,9 @@
+from tensorlet._ext.kernel import Kernel
+
+class Select(Kernel): ...
+
+class Partition(Kernel):
+    def __init__(self, count: int) -> None: ...
+
+class Stitch(Kernel):
+    def __init__(self, count: int) -> None: ...
