@@ -105,15 +105,34 @@ def depthwise(window: Window, images: Array, filters: Array) -> Array:
 def depthwise_input_gradient(
     window: Window, sizes: Array, filters: Array, gradient: Array
 ) -> Array:
-    grouped = filters.reshape(_as_grouped(window, _as_shape(sizes), filters.shape))
-    return input_gradient(window, sizes, grouped, gradient)
+    """A tap at a time: a group of one channel is too thin for a matrix product."""
+    shape = window.reordered("input_sizes", _as_shape(sizes))
+    spread = _depthwise_gradient(window, _as_shape(sizes), filters.shape, gradient)
+    patches = np.einsum("bhwcm,ijcm->ijbhwc", spread, filters)
+    return window.restored(window.overlap_add(np.moveaxis(patches, (0, 1), (3, 4)), shape))
 
 
 def depthwise_filter_gradient(
     window: Window, images: Array, sizes: Array, gradient: Array
 ) -> Array:
-    grouped = np.array(_as_grouped(window, images.shape, _as_shape(sizes)))
-    return filter_gradient(window, images, grouped, gradient).reshape(_as_shape(sizes))
+    shape = _as_shape(sizes)
+    spread = _depthwise_gradient(window, images.shape, shape, gradient)
+    patches = window.patches(window.channels_last("the input", images), shape[:2])
+    # Summing the columns last leaves NumPy whole rows to work along.
+    columns = np.einsum("bhwijc,bhwcm->ijmwc", patches, spread)
+    return np.asarray(columns.sum(3).swapaxes(2, 3))
+
+
+def _depthwise_gradient(
+    window: Window, image_shape: Sequence[int], filter_shape: Sequence[int], gradient: Array
+) -> Array:
+    """The checked gradient, with an axis for the channel and one for its multiple."""
+    grouped = _as_grouped(window, image_shape, filter_shape)
+    shape = window.reordered("the input", image_shape)
+    _group_count(window, shape, grouped)
+    gradient = window.channels_last("out_backprop", gradient)
+    window.check_gradient(gradient, shape, grouped[:2], grouped[3])
+    return gradient.reshape(*gradient.shape[:3], *filter_shape[2:])
 
 
 def _known_filter(window: Window, filters: Static) -> tuple[int | None, ...]:

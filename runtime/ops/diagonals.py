@@ -78,13 +78,23 @@ def matrix_diag_part(
     matrix: Array, k: Array = _MAIN, padding: Array | None = None, *, align: str = "LEFT_LEFT"
 ) -> Array:
     _require_inside(matrix.shape, k)
+    filler, (low, high) = _padding(padding, matrix), _offsets(k)
+    if low == high and align in _ALIGNMENTS:
+        return matrix.diagonal(low, -2, -1)
     band = _band(matrix.shape, k, align)
-    packed = np.full(matrix.shape[:-2] + band.occupied.shape, _padding(padding, matrix))
+    packed = np.full(matrix.shape[:-2] + band.occupied.shape, filler)
     packed[..., band.occupied] = matrix[..., band.rows, band.columns]
     return packed
 
 
 def _write_band(matrix: Array, packed: Array, k: Array, align: str) -> Array:
+    low, high = _offsets(k)
+    if low == high and align in _ALIGNMENTS:
+        diagonal = matrix.diagonal(low, -2, -1)
+        if diagonal.shape == packed.shape and diagonal.size:
+            diagonal.flags.writeable = True
+            diagonal[...] = packed
+            return matrix
     band = _band(matrix.shape, k, align)
     expected = matrix.shape[:-2] + band.occupied.shape
     require(packed.shape == expected, f"the diagonal has shape {packed.shape}, not {expected}")

@@ -189,12 +189,17 @@ def quantize_and_dequantize(
     high_scale = np.where(last * high > 0, last / high, unbounded)
     low_binds = low_scale < high_scale
     step = np.where(low_binds, low / first, high / last)
+    levels = np.empty_like(x)  # one buffer for every pass, since fresh memory is slow
     if range_given:
-        x = np.minimum(x, np.where(low_binds, last * step, high))
-        x = np.maximum(x, np.where(low_binds, low, first * step))
-    levels = x * np.where(low_binds, low_scale, high_scale)
-    rounded = np.rint(levels) if round_mode == "HALF_TO_EVEN" else np.floor(levels + number(0.5))
-    return np.asarray(rounded * step)
+        x = np.minimum(x, np.where(low_binds, last * step, high), out=levels)
+        x = np.maximum(x, np.where(low_binds, low, first * step), out=levels)
+    np.multiply(x, np.where(low_binds, low_scale, high_scale), out=levels)
+    if round_mode == "HALF_TO_EVEN":
+        np.rint(levels, out=levels)
+    else:
+        np.floor(np.add(levels, number(0.5), out=levels), out=levels)
+    levels *= step
+    return levels
 
 
 @_round_trip(

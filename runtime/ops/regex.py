@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tensorlet.ops import shapes
 from tensorlet.ops.registry import op
 from tensorlet.ops.simple_patterns import SimplePattern, simplify
 from tensorlet.ops.strings import map_strings
+
+Spans: TypeAlias = list[tuple[int, int]]
+"""Where the whole match and each group lie, or (-1, -1) for what did not match."""
 
 
 @functools.lru_cache(maxsize=64)
@@ -28,6 +32,14 @@ def _compile(pattern: bytes) -> Any:
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         raise InvalidArgumentError(f"invalid pattern {pattern!r}: {reason}") from None
+
+
+def _matcher(pattern: bytes, *, whole: bool) -> Callable[[bytes, int, int], Spans]:
+    """RE2's own Match, of a text between two positions. The module's wrappers cost ten times it."""
+    from re2._re2 import RE2
+
+    anchor = RE2.Anchor.ANCHOR_BOTH if whole else RE2.Anchor.UNANCHORED
+    return functools.partial(_compile(pattern)._regexp.Match, anchor)
 
 
 def _simplify(pattern: bytes) -> SimplePattern | None:
@@ -58,10 +70,12 @@ class _Rewrite:
             else:
                 self.texts[-1] += text or b"\\"
 
-    def expand(self, match: Any) -> bytes:
+    def expand(self, subject: bytes, spans: Spans) -> bytes:
+        if not self.groups:
+            return self.texts[0]
         parts = [self.texts[0]]
         for group, text in zip(self.groups, self.texts[1:], strict=True):
-            parts += match[group] or b"", text
+            parts += subject[slice(*spans[group])], text
         return b"".join(parts)
 
 
@@ -74,16 +88,19 @@ def _character_size(text: bytes, position: int) -> int:
     return 1
 
 
-def _replace_in(text: bytes, regex: Any, rewrite: _Rewrite, is_global: bool) -> bytes:
+def _replace_in(text: bytes, search: Any, rewrite: _Rewrite, is_global: bool) -> bytes:
     """As RE2's GlobalReplace, which, unlike `sub`, allows no empty match right after a match."""
     parts: list[bytes] = []
     copied = position = 0
-    while position <= len(text) and (match := regex.search(text, position)):
-        start, stop = match.span()
+    while position <= len(text):
+        spans = search(text, position, len(text))
+        start, stop = spans[0]
+        if start < 0:
+            break
         if parts and stop == copied:
             position += _character_size(text, position)
             continue
-        parts += text[copied:start], rewrite.expand(match)
+        parts += text[copied:start], rewrite.expand(text, spans)
         copied = position = stop
         if not is_global:
             break
@@ -106,10 +123,10 @@ def _replace_kernel(*, pattern: bytes, rewrite: bytes, replace_global: bool) -> 
     native=_replace_kernel,
 )
 def static_replace(texts: Array, *, pattern: bytes, rewrite: bytes, replace_global: bool) -> Array:
-    regex, parsed = _compile(pattern), _Rewrite(rewrite)
-    if parsed.highest_group > regex.groups or not (parsed.is_valid or replace_global):
+    search, parsed = _matcher(pattern, whole=False), _Rewrite(rewrite)
+    if parsed.highest_group > _compile(pattern).groups or not (parsed.is_valid or replace_global):
         return texts
-    return map_strings(lambda text: _replace_in(text, regex, parsed, replace_global), texts)
+    return map_strings(lambda text: _replace_in(text, search, parsed, replace_global), texts)
 
 
 @op(
@@ -135,7 +152,8 @@ def _full_match_kernel(*, pattern: bytes) -> Kernel | None:
     native=_full_match_kernel,
 )
 def static_full_match(texts: Array, *, pattern: bytes) -> Array:
-    return map_strings(_compile(pattern).fullmatch, texts).astype(np.bool_)
+    match = _matcher(pattern, whole=True)
+    return map_strings(lambda text: match(text, 0, len(text))[0][0] == 0, texts).astype(np.bool_)
 
 
 @op("RegexFullMatch(input: string, pattern: string) -> output: bool", shape=shapes.same)

@@ -116,11 +116,15 @@ def gather(operand: Array, starts: Array, slice_sizes: Array, *, dimension_numbe
     starts = np.moveaxis(starts, numbers.index_vector_dim, 0)
     require(len(starts) == len(indexed_axes), f"an index must have {len(indexed_axes)} items")
 
-    windows = sliding_window_view(operand, sizes)
-    corners = np.zeros((operand.ndim, *starts.shape[1:]), np.int64)
-    for axis, start in zip(indexed_axes, starts, strict=True):
-        corners[axis] = np.clip(start, 0, windows.shape[axis] - 1)
-    slices = windows[(*corners, ...)].reshape((*starts.shape[1:], *kept_sizes))
+    if indexed_axes == [0] and sizes == [1, *operand.shape[1:]] and len(operand):
+        slices = np.asarray(operand.take(starts[0], 0, mode="clip"))
+    else:
+        windows = sliding_window_view(operand, sizes)
+        corners = np.zeros((operand.ndim, *starts.shape[1:]), np.int64)
+        for axis, start in zip(indexed_axes, starts, strict=True):
+            corners[axis] = np.clip(start, 0, windows.shape[axis] - 1)
+        slices = windows[(*corners, ...)]
+    slices = slices.reshape((*starts.shape[1:], *kept_sizes))
     return np.moveaxis(slices, range(starts.ndim - 1, slices.ndim), list(numbers.offset_dims))
 
 
