@@ -8,7 +8,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.graph.attributes import decode_attr
 from tensorlet.graph.decoder import signature_of
-from tensorlet.graph.importer import producer
+from tensorlet.graph.wiring import producer
 from tensorlet.ops import registry
 from tensorlet.ops.registry import AnyFunction, Effect, Op
 from tensorlet.ops.signature import REQUIRED, Argument, Attr, Signature, implied_attrs

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from tensorlet.core.errors import NotFoundError
 from tensorlet.graph.form import Graph
-from tensorlet.graph.importer import import_function_def
+from tensorlet.graph.function_importer import import_function_def
 from tensorlet.ops import registry
 from tensorlet.ops.registry import Op, Scope
 from tensorlet.protos import FunctionDef

@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError, require
 from tensorlet.graph.function import Function, Library
-from tensorlet.graph.importer import dependency_order, import_function_def, producer
+from tensorlet.graph.function_importer import import_function_def
+from tensorlet.graph.wiring import dependency_order, producer
 from tensorlet.ops.registry import Op, Scope
 from tensorlet.protos import FunctionDef
 

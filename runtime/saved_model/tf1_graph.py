@@ -15,8 +15,9 @@ from tensorlet.core.tensor_proto import decode_shape, decode_tensor
 from tensorlet.functions.concrete import Signature
 from tensorlet.graph.form import Graph, Value
 from tensorlet.graph.function import Function, Library
-from tensorlet.graph.importer import import_graph_def, producer
+from tensorlet.graph.graph_importer import import_graph_def
 from tensorlet.graph.names import Names
+from tensorlet.graph.wiring import producer
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 

@@ -14,7 +14,7 @@ from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.core.specs import shapes_compatible
 from tensorlet.core.tensor_proto import decode_shape, decode_tensor
 from tensorlet.functions.variable import Variable
-from tensorlet.graph.importer import dependency_order, producer
+from tensorlet.graph.wiring import dependency_order, producer
 from tensorlet.ops import variables
 from tensorlet.ops.registry import NodeName
 from tensorlet.saved_model.package import Package
