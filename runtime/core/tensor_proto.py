@@ -7,6 +7,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError, UnimplementedError
+from tensorlet.core.varints import Cursor
 from tensorlet.protos import TensorProto, TensorShapeProto
 
 MAX_RANK = 64
@@ -100,26 +101,11 @@ def _decode_content(content: bytes, dtype: DType, size: int) -> Array:
 
 def _decode_strings(content: bytes, size: int) -> Array:
     """The layout is every length, as a varint, and then every string."""
-    lengths, position = read_varints(content, size)
-    if position + sum(lengths) != len(content):
+    cursor = Cursor(content)
+    try:
+        lengths = [cursor.varint() for _ in range(size)]
+    except ValueError as error:
+        raise InvalidArgumentError(f"a string length is malformed: {error}") from None
+    if cursor.position + sum(lengths) != len(content):
         raise InvalidArgumentError(f"{len(content)} bytes are not {size} strings")
-    strings = np.empty(size, dtype=object)
-    for index, length in enumerate(lengths):
-        strings[index] = content[position : position + length]
-        position += length
-    return strings
-
-
-def read_varints(data: bytes, count: int) -> tuple[list[int], int]:
-    values: list[int] = []
-    value = shift = position = 0
-    while len(values) < count:
-        if position == len(data) or shift > 63:
-            raise InvalidArgumentError("a string length is malformed")
-        value |= (data[position] & 0x7F) << shift
-        shift += 7
-        if data[position] < 0x80:
-            values.append(value)
-            value = shift = 0
-        position += 1
-    return values, position
+    return np.array([cursor.take(length) for length in lengths], object)

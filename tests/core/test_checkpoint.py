@@ -11,10 +11,11 @@ from oracle import assert_same, random_array
 
 from tensorlet.core import dtypes, errors
 from tensorlet.core.checkpoint import table
-from tensorlet.core.checkpoint.coding import checksum, decompress_snappy, encode_varint
+from tensorlet.core.checkpoint.coding import checksum, decompress_snappy
 from tensorlet.core.checkpoint.reader import CheckpointReader
 from tensorlet.core.checkpoint.slices import Slice
 from tensorlet.core.checkpoint.writer import CheckpointWriter, write_checkpoint
+from tensorlet.core.varints import encode_varint
 from tensorlet.engine.confinement import FileAccess
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto
 

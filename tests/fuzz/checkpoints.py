@@ -6,9 +6,10 @@ import struct
 import numpy as np
 
 from fuzz import hostile, models
-from tensorlet.core.checkpoint.coding import Cursor, checksum
+from tensorlet.core.checkpoint.coding import checksum
 from tensorlet.core.checkpoint.table import read_table, write_table
 from tensorlet.core.checkpoint.writer import CheckpointWriter
+from tensorlet.core.varints import Cursor
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto, TrackableObjectGraph
 from tensorlet.saved_model.package import OBJECT_GRAPH_KEY
 

@@ -6,7 +6,7 @@ from functools import partial
 from google.protobuf.message import DecodeError
 
 from fuzz import hostile, ops
-from tensorlet.core.checkpoint.coding import Cursor, encode_varint
+from tensorlet.core.varints import Cursor, encode_varint
 from tensorlet.protos import SequenceExample
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5

@@ -17,7 +17,7 @@ from tensorlet.core.checkpoint.coding import checksum
 from tensorlet.core.checkpoint.slices import Slice, assemble
 from tensorlet.core.checkpoint.table import read_table
 from tensorlet.core.dtypes import Array, DType
-from tensorlet.core.tensor_proto import read_varints
+from tensorlet.core.varints import Cursor
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto
 
 FORMAT_VERSION = 1
@@ -222,8 +222,10 @@ def _decode(key: bytes, entry: BundleEntryProto, data: Array, is_big_endian: boo
 
 def _decode_strings(data: bytes, count: int, crc: int, is_big_endian: bool) -> list[bytes]:
     """The lengths come first, as varints, but enter the checksum as uint32s."""
-    lengths, position = read_varints(data, count)
-    lengths_crc, text = data[position : position + 4], data[position + 4 :]
+    cursor = Cursor(data)
+    lengths = [cursor.varint() for _ in range(count)]
+    lengths_crc = cursor.take(4)
+    text = data[cursor.position :]
     if sum(lengths) != len(text):
         raise ValueError("the strings do not have their stated lengths")
     words = np.array(lengths, ">u4" if is_big_endian else "<u4")

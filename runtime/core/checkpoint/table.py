@@ -8,7 +8,8 @@ import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from tensorlet.core.checkpoint.coding import Cursor, checksum, decompress_snappy, encode_varint
+from tensorlet.core.checkpoint.coding import checksum, decompress_snappy
+from tensorlet.core.varints import Cursor, encode_varint
 
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_SIZE = 48

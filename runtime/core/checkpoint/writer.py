@@ -9,11 +9,12 @@ from typing import BinaryIO
 import numpy as np
 
 from tensorlet.core import dtypes, errors
-from tensorlet.core.checkpoint.coding import checksum, encode_varint
+from tensorlet.core.checkpoint.coding import checksum
 from tensorlet.core.checkpoint.reader import FORMAT_VERSION, CheckpointReader, shard_path
 from tensorlet.core.checkpoint.slices import Slice
 from tensorlet.core.checkpoint.table import write_table
 from tensorlet.core.dtypes import Array, DType
+from tensorlet.core.varints import encode_varint
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto
 
 
