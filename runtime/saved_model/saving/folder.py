@@ -75,11 +75,10 @@ class StagedModel:
             return
         names = sorted(self._old.union(self._new))
         for name in self._old:
-            if (self._folder / name).exists():
-                os.link(
-                    (self._folder / name).resolve(), _with_parents(self._staging / "old" / name)
-                )
+            if (path := self._folder / name).exists():
+                os.link(path.resolve(), _with_parents(self._staging / "old" / name))
         self._link(self._staging / "current", self._staging / "old")
+        _sync(self._staging)  # or a power cut could leave links to files that were never written
         try:
             for name in names:
                 self._link(self._folder / name, self._staging / "current" / name)
@@ -108,7 +107,8 @@ def replacing(path: Path) -> Iterator[StagedModel]:
     """The files that the block stages replace the model, if it ends without an error."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        with _locked(folder := path.resolve()):
+        with _opened(folder := path.resolve()) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             try:
                 staged = StagedModel(folder)
                 yield staged
@@ -122,11 +122,11 @@ def replacing(path: Path) -> Iterator[StagedModel]:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _opened(path: Path) -> Iterator[int]:
+    """A descriptor of a file or of a folder, which `open` refuses."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 
@@ -138,6 +138,13 @@ def _remove_unused_staging(folder: Path) -> None:
     for staging in folder.glob(f"{_STAGING_PREFIX}*"):
         if staging.name not in needed:
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def _sync(tree: Path) -> None:
+    for path in (*tree.rglob("*"), tree):
+        if not path.is_symlink():
+            with _opened(path) as descriptor:
+                os.fsync(descriptor)
 
 
 def _with_parents(path: Path) -> Path:
