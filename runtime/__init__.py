@@ -7,99 +7,70 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tensorlet import errors, nn, protos, raw_ops, revived_types, testing, trace_type
-    from tensorlet.core.composites import RaggedTensor, SparseTensor
-    from tensorlet.core.specs import RaggedTensorSpec, SparseTensorSpec, TensorSpec
-    from tensorlet.engine.profiling import profile
-    from tensorlet.functions.binding import constant
-    from tensorlet.functions.control_flow import cond, while_loop
-    from tensorlet.functions.graph import Graph
-    from tensorlet.functions.subgraph import graph_to_function_def
-    from tensorlet.functions.tensor import Operation, Tensor
-    from tensorlet.functions.traced import function
-    from tensorlet.functions.variable import Variable
-    from tensorlet.graph.equality import graph_defs_equal
-    from tensorlet.runtime import Runtime
-    from tensorlet.saved_model.load import load
-    from tensorlet.saved_model.module import Module
-    from tensorlet.saved_model.objects import Asset
-    from tensorlet.saved_model.package import Package
-    from tensorlet.saved_model.saving import save
+    from tensorlet import errors as errors
+    from tensorlet import nn as nn
+    from tensorlet import protos as protos
+    from tensorlet import raw_ops as raw_ops
+    from tensorlet import revived_types as revived_types
+    from tensorlet import testing as testing
+    from tensorlet import trace_type as trace_type
+    from tensorlet.core.composites import RaggedTensor as RaggedTensor
+    from tensorlet.core.composites import SparseTensor as SparseTensor
+    from tensorlet.core.specs import RaggedTensorSpec as RaggedTensorSpec
+    from tensorlet.core.specs import SparseTensorSpec as SparseTensorSpec
+    from tensorlet.core.specs import TensorSpec as TensorSpec
+    from tensorlet.engine.profiling import profile as profile
+    from tensorlet.functions.binding import constant as constant
+    from tensorlet.functions.control_flow import cond as cond
+    from tensorlet.functions.control_flow import while_loop as while_loop
+    from tensorlet.functions.graph import Graph as Graph
+    from tensorlet.functions.subgraph import graph_to_function_def as graph_to_function_def
+    from tensorlet.functions.tensor import Operation as Operation
+    from tensorlet.functions.tensor import Tensor as Tensor
+    from tensorlet.functions.traced import function as function
+    from tensorlet.functions.variable import Variable as Variable
+    from tensorlet.graph.equality import graph_defs_equal as graph_defs_equal
+    from tensorlet.runtime import Runtime as Runtime
+    from tensorlet.saved_model.load import load as load
+    from tensorlet.saved_model.module import Module as Module
+    from tensorlet.saved_model.objects import Asset as Asset
+    from tensorlet.saved_model.package import Package as Package
+    from tensorlet.saved_model.saving import save as save
 
-# Where each name lives: `module` or `module:attribute`.
-_HOMES = {
-    "Asset": "saved_model.objects:Asset",
-    "Graph": "functions.graph:Graph",
-    "Module": "saved_model.module:Module",
-    "Operation": "functions.tensor:Operation",
-    "Package": "saved_model.package:Package",
-    "RaggedTensor": "core.composites:RaggedTensor",
-    "RaggedTensorSpec": "core.specs:RaggedTensorSpec",
-    "Runtime": "runtime:Runtime",
-    "SparseTensor": "core.composites:SparseTensor",
-    "SparseTensorSpec": "core.specs:SparseTensorSpec",
-    "Tensor": "functions.tensor:Tensor",
-    "TensorSpec": "core.specs:TensorSpec",
-    "Variable": "functions.variable:Variable",
-    "cond": "functions.control_flow:cond",
-    "constant": "functions.binding:constant",
-    "errors": "errors",
-    "function": "functions.traced:function",
-    "graph_defs_equal": "graph.equality:graph_defs_equal",
-    "graph_to_function_def": "functions.subgraph:graph_to_function_def",
-    "load": "saved_model.load:load",
-    "nn": "nn",
-    "profile": "engine.profiling:profile",
-    "protos": "protos",
-    "raw_ops": "raw_ops",
-    "revived_types": "revived_types",
-    "save": "saved_model.saving:save",
-    "testing": "testing",
-    "trace_type": "trace_type",
-    "while_loop": "functions.control_flow:while_loop",
+_SUBMODULES = ("errors", "nn", "protos", "raw_ops", "revived_types", "testing", "trace_type")
+_EXPORTS = {
+    "core.composites": ["RaggedTensor", "SparseTensor"],
+    "core.specs": ["RaggedTensorSpec", "SparseTensorSpec", "TensorSpec"],
+    "engine.profiling": ["profile"],
+    "functions.binding": ["constant"],
+    "functions.control_flow": ["cond", "while_loop"],
+    "functions.graph": ["Graph"],
+    "functions.subgraph": ["graph_to_function_def"],
+    "functions.tensor": ["Operation", "Tensor"],
+    "functions.traced": ["function"],
+    "functions.variable": ["Variable"],
+    "graph.equality": ["graph_defs_equal"],
+    "runtime": ["Runtime"],
+    "saved_model.load": ["load"],
+    "saved_model.module": ["Module"],
+    "saved_model.objects": ["Asset"],
+    "saved_model.package": ["Package"],
+    "saved_model.saving": ["save"],
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
-__all__ = [
-    "Asset",
-    "Graph",
-    "Module",
-    "Operation",
-    "Package",
-    "RaggedTensor",
-    "RaggedTensorSpec",
-    "Runtime",
-    "SparseTensor",
-    "SparseTensorSpec",
-    "Tensor",
-    "TensorSpec",
-    "Variable",
-    "cond",
-    "constant",
-    "errors",
-    "function",
-    "graph_defs_equal",
-    "graph_to_function_def",
-    "load",
-    "nn",
-    "profile",
-    "protos",
-    "raw_ops",
-    "revived_types",
-    "save",
-    "testing",
-    "trace_type",
-    "while_loop",
-]
+if not TYPE_CHECKING:  # Type checkers cannot evaluate this, and go by the imports above.
+    __all__ = sorted([*_SUBMODULES, *_HOMES])
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*_SUBMODULES, *_HOMES])
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"tensorlet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tensorlet' has no attribute {name!r}")
-    module_name, _, attribute = _HOMES[name].partition(":")
-    module = importlib.import_module(f"tensorlet.{module_name}")
-    globals()[name] = getattr(module, attribute) if attribute else module
+    globals()[name] = getattr(importlib.import_module(f"tensorlet.{_HOMES[name]}"), name)
     return globals()[name]
