@@ -72,7 +72,7 @@ cdef class Encoder:
         cdef Token* tokens = self.encoding.tokens
         cdef Py_ssize_t index
         return [
-            (index, <object>tokens[index].leaf, tokens[index].number)
+            (index, <object>tokens[index].leaf, rank_of(&tokens[index]))
             for index in range(self.encoding.token_count)
             if tokens[index].leaf != NULL
         ]
@@ -119,10 +119,7 @@ cdef class Encoder:
         if family == OTHER:
             return self._add_object(value, depth)
         if family == SELF_DESCRIBING:
-            trace_type = value.__tf_tracing_type__(self.context)
-            if not isinstance(trace_type, TraceType):
-                raise TypeError(f"{kind.__name__}.__tf_tracing_type__ must return a TraceType")
-            return self.add_token(CUSTOM, hash(trace_type), trace_type, NULL)
+            return add_self_describing(self, value)
         if self.is_call:
             raise TypeError(f"{value!r} describes a value, and is not one")
         if isinstance(value, VariableSpec):
@@ -247,6 +244,14 @@ cdef inline int add_item(Encoder encoder, object value, int depth) except -1:
     return add_array(encoder, <cnp.ndarray>value, ARRAY, dtype, value)
 
 
+cdef int add_self_describing(Encoder encoder, object value) except -1:
+    trace_type = value.__tf_tracing_type__(encoder.context)
+    if not isinstance(trace_type, TraceType):
+        raise TypeError(f"{type(value).__name__}.__tf_tracing_type__ must return a TraceType")
+    cdef PyObject* leaf = <PyObject*>value if encoder.is_call and trace_type.flatten() else NULL
+    return encoder.add_token(CUSTOM, hash(trace_type), trace_type, leaf)
+
+
 cdef inline int add_array(
     Encoder encoder, cnp.ndarray array, Kind kind, PyObject* dtype, object leaf
 ) except -1:
@@ -278,6 +283,10 @@ cdef inline void write_token(
     encoding.hash = mix(encoding.hash, <uint64_t>number * 16 + kind)
     Py_XINCREF(label)
     Py_XINCREF(leaf)
+
+
+cdef inline int64_t rank_of(const Token* token) noexcept:
+    return token.number if has_shape(token) else UNKNOWN
 
 
 cdef Encoder borrow_encoder():
@@ -322,6 +331,8 @@ cdef object family_of = functools.lru_cache(maxsize=256)(classify)
 
 
 cdef Family classify(object kind) except *:
+    if kind.__module__.startswith("tensorflow.") and hasattr(kind, "__array__"):
+        return HOLDS_ARRAY  # The trace types of TensorFlow's tensors are not ours.
     if hasattr(kind, "__tf_tracing_type__"):
         return SELF_DESCRIBING
     if issubclass(kind, TraceType):

@@ -17,6 +17,8 @@ cdef class NodeIndex:
 
     def find(self, name):
         cdef PyObject* node = PyDict_GetItemWithError(self.nodes, name)
-        if node == NULL:
-            raise NotFoundError(f"the graph has no node named {name!r}")
-        return <object>node
+        if node != NULL:
+            return <object>node
+        if isinstance(name, bytes):
+            return self.find(name.decode(errors="replace"))
+        raise NotFoundError(f"the graph has no node named {name!r}")

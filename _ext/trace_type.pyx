@@ -4,6 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.weakref cimport PyWeakref_CheckRef
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -52,7 +53,9 @@ cdef class Key:
         cdef Encoding* a = &self.encoding
         cdef Encoding* b = &(<Key>other).encoding
         cdef size_t size = a.dimension_count * sizeof(int64_t)
-        return same_tokens(a, b) and (size == 0 or memcmp(a.dimensions, b.dimensions, size) == 0)
+        if not same_tokens(a, b) or is_stale(self):
+            return self is other
+        return size == 0 or memcmp(a.dimensions, b.dimensions, size) == 0
 
     def __repr__(self):
         words = [
@@ -71,6 +74,9 @@ cdef class Key:
         """The living objects that this refers to weakly."""
         referents = [label() for label in self.labels if isinstance(label, weakref.ref)]
         return [referent for referent in referents if referent is not None]
+
+    def flatten(self):
+        return [spec for part in self.parts() if part is not None for spec in part.flatten()]
 
     def is_subtype_of(self, other):
         if not lines_up(self, other):
@@ -180,7 +186,15 @@ cdef bint lines_up(Key key, object other) except -1:
             continue
         if not same_token(a, b):
             return False
-    return True
+    return key is other or not is_stale(key)
+
+
+cdef bint is_stale(Key key) except -1:
+    """Whether an object that the key refers to has died. It then matches no other key."""
+    for label in key.labels:
+        if PyWeakref_CheckRef(label) and label() is None:
+            return True
+    return False
 
 
 cdef object decode_spec(const Token* token, const int64_t* dimensions):

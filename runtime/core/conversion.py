@@ -13,10 +13,10 @@ _PYTHON_WIDENING = ("bool", "integer", "float", "complex")
 def to_array(value: Any, dtype: DType | None = None) -> Array:
     """Converts without changing a value's meaning, or raises TypeError.
 
-    Python values take any dtype that holds them, and default to int32 and float32. NumPy values
+    Python values take any dtype that holds them, and default to int32 and float32. Arrays
     keep their dtype, or convert within their kind: float64 to float32, integers that fit.
     """
-    from_numpy = isinstance(value, np.ndarray | np.generic)
+    from_numpy = hasattr(value, "__array__")
     try:
         array = np.asarray(value)
     except ValueError as error:

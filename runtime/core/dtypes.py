@@ -84,7 +84,9 @@ def number_of(dtype: DType) -> int:
 
 
 def as_dtype(like: Any) -> DType:
-    """Reads what users write for a dtype: NumPy's forms, TensorFlow's names, `str` or `bytes`."""
+    """Reads a dtype as users write it: `str`, `bytes`, or any of NumPy's or TensorFlow's forms."""
+    if type(number := getattr(like, "as_datatype_enum", like)) is int:
+        return from_number(number)
     if isinstance(like, str) and like in _NUMBERS:
         return from_name(like)
     dtype: DType = np.dtype(like)

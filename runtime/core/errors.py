@@ -6,6 +6,10 @@ class OpError(Exception):
 
     error_code = 2
 
+    def __init__(self, *args: object) -> None:
+        """Takes a message, or TensorFlow's `(node_def, op, message)`."""
+        super().__init__(*(args[2:] if len(args) == 3 else args))
+
     @property
     def message(self) -> str:
         return str(self)

@@ -14,7 +14,7 @@ ShapeLike = Iterable[int | None] | int | None
 
 
 def as_shape(like: ShapeLike) -> Shape:
-    if like is None:
+    if like is None or getattr(like, "rank", 0) is None:  # or TensorFlow's unknown shape
         return None
     sizes = like if isinstance(like, Iterable) else [like]
     shape = tuple(None if size is None else operator.index(size) for size in sizes)
@@ -53,9 +53,20 @@ class TraceType:
 
     A subclass may also define `placeholder_value(context)`, which returns what the function
     receives while it is traced. Without it, the function receives the caller's object.
+
+    If the values hold tensors, a subclass defines `flatten` and `to_tensors` too, and its
+    `placeholder_value` calls that of each of those specs, in their order.
     """
 
     __slots__ = ()
+
+    def flatten(self) -> list["TensorSpec"]:
+        """The specs of the tensors that carry such a value into a function."""
+        return []
+
+    def to_tensors(self, value: Any) -> list[Any]:
+        """A value's arrays, in the order of `flatten`."""
+        raise TypeError(f"{type(self).__name__} does not define to_tensors")
 
     def is_subtype_of(self, other: "TraceType") -> bool:
         return self == other
@@ -73,8 +84,7 @@ class TypeSpec(TraceType):
 
     def __init__(self, shape: ShapeLike = None, dtype: Any = dtypes.FLOAT32) -> None:
         self.shape: Shape = as_shape(shape)
-        is_handle = dtype is dtypes.RESOURCE or dtype is dtypes.VARIANT
-        self.dtype: DType = dtype if is_handle else dtypes.as_dtype(dtype)
+        self.dtype: DType = dtypes.as_dtype(dtype)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TypeSpec) and self._is_like(other) and self.shape == other.shape
@@ -91,6 +101,9 @@ class TypeSpec(TraceType):
     def component_specs(self) -> list["TensorSpec"]:
         """The tensors that carry such a value into and out of a function."""
         raise NotImplementedError
+
+    def flatten(self) -> list["TensorSpec"]:
+        return self.component_specs
 
     def replace(self, **changes: Any) -> Self:
         fields: dict[str, Any] = {"shape": self.shape, "dtype": self.dtype}
@@ -149,6 +162,10 @@ class TensorSpec(TypeSpec):
     @property
     def component_specs(self) -> list["TensorSpec"]:
         return [self]
+
+    def placeholder_value(self, context: Any) -> Any:
+        """The next argument of the function being traced, for a TraceType that holds tensors."""
+        return context.placeholder(self)
 
     def is_subtype_of(self, other: TraceType) -> bool:
         if not isinstance(other, TensorSpec) or self.name not in (None, other.name):

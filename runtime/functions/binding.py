@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.core.specs import TensorSpec
 from tensorlet.engine import eager
 from tensorlet.functions.array_like import ArrayLike
 from tensorlet.functions.graph import Graph, current_graph
@@ -17,12 +18,39 @@ from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.ops import registry
 from tensorlet.ops.arguments import bind, package_results
 from tensorlet.ops.registry import Op
+from tensorlet.ops.signature import Attrs
+
+_Bound: TypeAlias = tuple[list[Tensor], Attrs]
+_EXACT_KEYS = frozenset([bool, int, str])  # Not float, as 0.0 == -0.0.
 
 
 class _Untyped(NamedTuple):
     """Hides a Number's dtype from `bind`, which then treats it as it does a Python number."""
 
     number: Number
+
+
+class BoundOp(NamedTuple):
+    """An op with complete attributes, which all the nodes made from it share."""
+
+    op: Op
+    attrs: Attrs
+    output_dtypes: tuple[DType, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def bound_op(op_name: str, input_dtypes: tuple[Any, ...], **attrs: Any) -> BoundOp:
+    """`input_dtypes` has a tuple of dtypes for a list input."""
+    op = registry.get(op_name)
+    inputs = {
+        argument.name: [TensorSpec(None, each) for each in dtype]
+        if argument.is_list
+        else TensorSpec(None, dtype)
+        for argument, dtype in zip(op.signature.inputs, input_dtypes, strict=True)
+    }
+    _, complete = bind(op, inputs | attrs, lambda spec, _: (spec, spec.dtype))
+    op.check_types(complete)
+    return BoundOp(op, complete, op.signature.output_dtypes(complete))
 
 
 def apply(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
@@ -38,15 +66,34 @@ def apply_op(op: Op, keywords: Mapping[str, Any]) -> Any:
     if graph is None:
         inputs, attrs = bind(op, keywords, _eager_operand)
         return package_results(op, attrs, eager.execute(op, inputs, attrs))
+    try:
+        inputs, attrs = _bind_plain(graph, op, keywords) or _bind_traced(graph, op, keywords)
+    except InvalidArgumentError as error:
+        raise TypeError(f"{op.name}: {error}") from None
+    return package_results(op, attrs, graph.record(op, inputs, attrs, keywords.get("name")))
+
+
+def _bind_plain(graph: Graph, op: Op, keywords: Mapping[str, Any]) -> _Bound | None:
+    """The usual call needs no conversions, and so can be bound as an earlier one was."""
+    attrs = dict(keywords)
+    attrs.pop("name", None)
+    inputs = []
+    for argument in op.signature.inputs:
+        tensor = attrs.pop(argument.name, None)
+        if type(tensor) is not Tensor or tensor.graph is not graph or argument.is_list:
+            return None
+        inputs.append(tensor)
+    if not _EXACT_KEYS.issuperset(map(type, attrs.values())):
+        return None
+    return inputs, bound_op(op.name, tuple([x.dtype for x in inputs]), **attrs).attrs
+
+
+def _bind_traced(graph: Graph, op: Op, keywords: Mapping[str, Any]) -> _Bound:
     keywords = {
         name: _Untyped(value) if isinstance(value, Number) else value
         for name, value in keywords.items()
     }
-    try:
-        inputs, attrs = bind(op, keywords, functools.partial(_traced_operand, graph))
-    except InvalidArgumentError as error:
-        raise TypeError(f"{op.name}: {error}") from None
-    return package_results(op, attrs, graph.record(op, inputs, attrs, keywords.get("name")))
+    return bind(op, keywords, functools.partial(_traced_operand, graph))
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Any:
@@ -60,14 +107,6 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
         array = np.full(shape, array.reshape(())) if array.size == 1 else array.reshape(shape)
     graph = current_graph()
     return array if graph is None else graph.tensor(graph.constant(array, name))
-
-
-def convert_tensor(tensor: Tensor, dtype: DType | None) -> Tensor:
-    """Converts a tensor as `to_array` does the value that it stands for, or raises TypeError."""
-    example = np.zeros((), tensor.dtype)
-    dtype = to_array(example.item() if isinstance(tensor, Number) else example, dtype).dtype
-    converted: Tensor = tensor.astype(dtype)
-    return converted
 
 
 def _graph_of(values: Iterable[Any]) -> Graph | None:
@@ -97,7 +136,7 @@ def _traced_operand(graph: Graph, value: Any, dtype: DType | None) -> tuple[Tens
     elif isinstance(value, _Untyped | Number):
         number = value.number if isinstance(value, _Untyped) else value
         with graph.as_default():
-            tensor = graph.operand(convert_tensor(number, dtype))
+            tensor = graph.operand(number.converted(dtype))
     elif isinstance(value, ArrayLike) or hasattr(value, "asset_path"):
         tensor = graph.result(value)
     elif isinstance(value, list | tuple) and holds_tensors(value):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from tensorlet._ext.results import Recipe, make_recipe
 from tensorlet.core import dtypes, nest
 from tensorlet.core.conversion import to_array
 from tensorlet.core.errors import InvalidArgumentError
-from tensorlet.core.specs import TensorSpec, TypeSpec
+from tensorlet.core.specs import TensorSpec, TraceType, TypeSpec
 from tensorlet.engine.execution import compile_function
 from tensorlet.functions.calling import Choice, GenericFunction
 from tensorlet.functions.matching import Conversion, Match
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 def flat_specs(structure: Any) -> list[TensorSpec]:
     """The specs of the tensors that carry a structure of specs and Python values."""
-    leaves = nest.flatten(structure, expand_composites=True)
-    return [leaf for leaf in leaves if isinstance(leaf, TensorSpec)]
+    types = [leaf for leaf in nest.flatten(structure) if isinstance(leaf, TraceType)]
+    return [spec for each in types for spec in each.flatten()]
 
 
 def keywords_for(signature: Arguments, parameters: Parameters) -> list[str]:
@@ -108,6 +108,14 @@ class ConcreteFunction(GenericFunction):
         return tuple(variable for variable in self.variables if variable.trainable)
 
     @property
+    def output_dtypes(self) -> Any:
+        return self._map_outputs(lambda spec: spec.dtype)
+
+    @property
+    def output_shapes(self) -> Any:
+        return self._map_outputs(lambda spec: spec.shape)
+
+    @property
     def input_specs(self) -> list[TensorSpec]:
         """The spec of each flat tensor argument."""
         return flat_specs(self.structured_input_signature)
@@ -155,6 +163,12 @@ class ConcreteFunction(GenericFunction):
             expand_composites=True,
         )
 
+    def _map_outputs(self, describe: Callable[[TypeSpec], Any]) -> Any:
+        return nest.map_structure(
+            lambda leaf: describe(leaf) if isinstance(leaf, TypeSpec) else None,
+            self.structured_outputs,
+        )
+
     def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
         try:
             return self._choose_by(
@@ -191,7 +205,7 @@ class ConcreteFunction(GenericFunction):
         fixed = {
             name: structure
             for name, structure in own.label((args, kwargs)).items()
-            if not any(isinstance(leaf, TypeSpec) for leaf in nest.flatten(structure))
+            if not flat_specs(structure)
         }
         return own._replace(defaults={**declared.defaults, **fixed})
 

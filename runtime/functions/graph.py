@@ -23,6 +23,7 @@ from tensorlet.graph.form import Callee, Node, Origin, Value
 from tensorlet.graph.function import Function
 from tensorlet.graph.names import Names
 from tensorlet.ops import registry
+from tensorlet.ops.arguments import read_shape
 from tensorlet.ops.registry import Effect, Op, Static
 from tensorlet.ops.signature import Attrs
 
@@ -89,10 +90,7 @@ class Graph:
 
     def placeholder(self, dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
         """The graph's next argument."""
-        if not (isinstance(dtype, np.dtype) and dtype in (dtypes.RESOURCE, dtypes.VARIANT)):
-            dtype = dtypes.as_dtype(dtype)
-        if shape is not None:
-            shape = tuple(None if size is None or size < 0 else int(size) for size in shape)
+        dtype, shape = dtypes.as_dtype(dtype), read_shape(shape)
         self._arguments.append(self._argument(name or "Placeholder", dtype, shape))
         return self.tensor(self._arguments[-1])
 
@@ -159,15 +157,16 @@ class Graph:
         attrs: Attrs,
         name: str | None = None,
         shapes: Sequence[Shape] | None = None,
+        effect: Effect | None = None,
     ) -> list[Tensor]:
-        """Appends an op with complete attributes. Shapes are inferred unless they are given."""
+        """Appends an op with complete attributes. Shapes and effect default to the op's own."""
         op.check_types(attrs)
         if shapes is None:
             shapes = infer_shapes(op, inputs, attrs)
         values = [tensor.source for tensor in inputs]
         output_dtypes = op.signature.output_dtypes(attrs)
         node = self.add_node(op, values, attrs, output_dtypes, shapes, name or op.name).node
-        self._order.append(node, self._effect_of_calls(attrs) or op.effect)
+        self._order.append(node, effect or op.effect)
         return [self.tensor(value) for value in node.outputs]
 
     def record_call(
@@ -179,9 +178,10 @@ class Graph:
     ) -> list[Tensor]:
         """Appends an op that calls functions: the first named if they are pure, else the second."""
         stateless, stateful = op_names
-        op = registry.get(stateless if self._effect_of_calls(attrs) is Effect.PURE else stateful)
+        effect = self._effect_of_calls(attrs)
+        op = registry.get(stateless if effect is Effect.PURE else stateful)
         attrs = op.signature.complete(attrs, [tensor.dtype for tensor in inputs])
-        return self.record(op, inputs, attrs, shapes=shapes)
+        return self.record(op, inputs, attrs, shapes=shapes, effect=effect)
 
     def call(
         self, function: Function, operands: Sequence[Any], result_specs: Sequence[Any]
@@ -228,10 +228,23 @@ class Graph:
     def get_operations(self) -> list[Operation]:
         return [Operation(self, node) for node in self._shapes]
 
+    def get_operation_by_name(self, name: str) -> Operation:
+        for node in self._shapes:
+            if node.name == name:
+                return Operation(self, node)
+        raise KeyError(f"{self!r} has no operation named {name!r}")
+
+    def get_tensor_by_name(self, name: str) -> Tensor:
+        for tensor in self.get_operation_by_name(name.partition(":")[0]).outputs:
+            if tensor.name == name:
+                return tensor
+        raise KeyError(f"{self!r} has no tensor named {name!r}; the form is 'operation:index'")
+
     def add_function(self, fdef: Any) -> None:
         """Adds a FunctionDef (ours, TensorFlow's or its bytes) to the graph's library."""
-        serialized = fdef if isinstance(fdef, bytes) else fdef.SerializeToString()
-        definition = protos.FunctionDef.FromString(serialized)
+        from tensorlet.graph.validation import parse_function_def
+
+        definition = parse_function_def(fdef)
         name = definition.signature.name
         if self._definitions.setdefault(name, definition) != definition:
             raise ValueError(f"the graph already has a different function named {name!r}")
@@ -271,14 +284,14 @@ class Graph:
             value = self._constants[id(array)] = self.constant(array.copy())
         return value
 
-    def _effect_of_calls(self, attrs: Attrs) -> Effect | None:
+    def _effect_of_calls(self, attrs: Attrs) -> Effect:
         effects = set()
         for callee in callees(attrs):
             body = callee.function.graph(callee.attrs)
             if body not in self._effects:
                 self._effects[body] = effect_of(body)
             effects.add(self._effects[body])
-        return next((effect for effect in reversed(Effect) if effect in effects), None)
+        return next((effect for effect in reversed(Effect) if effect in effects), Effect.PURE)
 
 
 def _identical(first: Array, second: Array) -> bool:

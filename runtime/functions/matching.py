@@ -24,7 +24,7 @@ from tensorlet.core.specs import (
     shapes_compatible,
 )
 from tensorlet.functions.parameters import Arguments, Parameters, sanitize
-from tensorlet.functions.tensor import Tensor
+from tensorlet.functions.tensor import Number, Tensor
 
 Prepare: TypeAlias = Callable[[Any], Any] | None
 
@@ -111,6 +111,8 @@ class Match:
         if wanted is None:
             if not _accepts_literal(expected, value):
                 self._differ(path, f"expected {expected!r}, got {describe(value)}")
+            elif isinstance(expected, TraceType) and expected.flatten():
+                self._feed_custom(expected, value, path)
             return
         given = nest.children(value)
         if given is None or given.keys() != wanted.keys() or not self._are_alike(expected, value):
@@ -140,6 +142,18 @@ class Match:
             if is_python_data:  # The encoder does not see its shape, so each conversion checks.
                 preparations = [partial(_convert, spec.dtype, shape)]
         self.feeds.append(Feed(value, shape, operands, preparations))
+
+    def _feed_custom(self, trace_type: TraceType, value: Any, path: nest.Path) -> None:
+        preparations: list[Any] = [
+            partial(_tensor_of, trace_type, index, spec)
+            for index, spec in enumerate(trace_type.flatten())
+        ]
+        try:
+            operands = [prepare(value) for prepare in preparations]
+        except TypeError as error:
+            self._differ(path, f"its tensors do not fit {trace_type.flatten()} ({error})")
+            return
+        self.feeds.append(Feed(value, None, operands, preparations))
 
     def _preparations(self, spec: TypeSpec, value: Any) -> list[Prepare]:
         """What makes each of a spec's operands from a value. Raises TypeError if nothing does."""
@@ -171,7 +185,8 @@ class Match:
         if dtype == spec.dtype and (is_symbolic or type(value) is np.ndarray):
             return None
         if dtypes.as_dtype(dtype) != spec.dtype:
-            _require(self._conversion is Conversion.ARRAYS)
+            needed = Conversion.PYTHON_VALUES if isinstance(value, Number) else Conversion.ARRAYS
+            _require(self._conversion >= needed)
             if type(value) is np.ndarray and dtype.kind == spec.dtype.kind == "f":
                 return partial(np.asarray, dtype=spec.dtype)  # No value needs checking.
         elif not is_symbolic and not is_variable(value):
@@ -233,12 +248,15 @@ def _component(index: int, prepare: Prepare, composite: Composite) -> Any:
     return component if prepare is None else prepare(component)
 
 
+def _tensor_of(trace_type: TraceType, index: int, spec: TensorSpec, value: Any) -> Any:
+    return _convert(spec.dtype, spec.shape, trace_type.to_tensors(value)[index])
+
+
 def _convert(dtype: DType, shape: Shape, value: Any) -> Any:
     if is_variable(value):
         value = value.read_value()
     if isinstance(value, Tensor):
-        to_array(np.empty(0, value.dtype), dtype)  # Raises what an array would.
-        return value if value.dtype == dtype else value.astype(dtype)
+        return value if value.dtype == dtype else value.converted(dtype)
     array = to_array(np.asarray(value) if hasattr(value, "__array__") else value, dtype)
     _require(shapes_compatible(shape, array.shape))
     return array

@@ -15,7 +15,7 @@ class PolymorphicFunction(GenericFunction):
     def __init__(
         self, name: str, parameters: Parameters, input_signature: Sequence[Any] | None = None
     ) -> None:
-        self.name = name
+        self.name = self.__name__ = name
         self.parameters = parameters
         self.input_signature = None if input_signature is None else tuple(input_signature)
         takes_only_tensors = (

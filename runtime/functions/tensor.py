@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.functions.array_like import ArrayLike
 from tensorlet.graph.form import Node, Value
@@ -86,6 +87,20 @@ class Tensor(ArrayLike):
     def with_shape(self, shape: Shape) -> "Tensor":
         """The same value, with what the caller knows of its shape."""
         return Tensor(self.graph, self.source, self.dtype, shape)
+
+    def converted(self, dtype: DType | None) -> "Tensor":
+        """Converts as `to_array` does the value that this stands for, or raises TypeError."""
+        example = np.zeros((), self.dtype)
+        dtype = to_array(example.item() if isinstance(self, Number) else example, dtype).dtype
+        converted: Tensor = self.astype(dtype)
+        return converted
+
+    def __pow__(self, exponent: Any) -> Any:
+        # NumPy's operator takes this short cut, and on booleans it gives another dtype.
+        is_square = type(exponent) is int and exponent == 2
+        if is_square and self.dtype == dtypes.BOOL and self.shape != ():
+            return np.square(self)
+        return np.power(self, exponent)
 
     def __copy__(self) -> "Tensor":
         return self.with_shape(self.shape)

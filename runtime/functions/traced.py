@@ -18,7 +18,7 @@ from tensorlet.functions.concrete import ConcreteFunction
 from tensorlet.functions.matching import Conversion, Match, SpecMatch, type_of_leaf
 from tensorlet.functions.parameters import Arguments, Parameters
 from tensorlet.functions.polymorphic import PolymorphicFunction
-from tensorlet.functions.tensor import Tensor
+from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.functions.trace_table import RetraceLog, Trace, TraceTable
 
 DEFAULT_MAX_TRACES = 256
@@ -104,6 +104,19 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
         bound: TracedFunction = methods.setdefault(key, method)
         return bound
 
+    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """No spec describes a symbolic Python number, so a body that is given one runs in line."""
+        arguments = self._with_declared(self.parameters.bind(self.name, args, kwargs))
+        self._check_usable(arguments)
+        if not any(isinstance(leaf, Number) for leaf in nest.flatten(arguments)):
+            return super()._record(args, kwargs)
+        if self.input_signature:
+            raise TypeError(
+                f"cannot call {self.name!r} with a symbolic size or counter that its "
+                "input_signature does not cover: add a spec for it"
+            )
+        return self.python_function(*args, **kwargs)
+
     def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
         arguments = self.parameters.bind(self.name, args, kwargs)
         if self.input_signature and not self.tracing_count:
@@ -133,14 +146,18 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
         declared = self.input_signature or ()
         return (*declared, *arguments[0][len(declared) :]), arguments[1]
 
-    def _signature_of(self, arguments: Arguments) -> Arguments:
-        arguments = self._with_declared(arguments)
+    def _check_usable(self, arguments: Arguments) -> None:
+        """Names the argument that has no trace type, if there is one."""
         for name, value in self.parameters.label(arguments).items():
             try:
                 make_function_signature(value)
             except (TypeError, ValueError) as error:
                 kind = TypeError if isinstance(error, TypeError) else ValueError
                 raise kind(f"cannot call {self.name!r}: argument {name}: {error}") from None
+
+    def _signature_of(self, arguments: Arguments) -> Arguments:
+        arguments = self._with_declared(arguments)
+        self._check_usable(arguments)
         aliases: dict[int, int] = {}
 
         def leaf_type(leaf: Any) -> Any:
@@ -187,7 +204,7 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
 
 @overload
 def function(
-    func: Callable[..., Any],
+    fn: Callable[..., Any],
     input_signature: Sequence[Any] | None = None,
     reduce_retracing: bool = False,
     *,
@@ -195,14 +212,14 @@ def function(
 ) -> TracedFunction: ...
 @overload
 def function(
-    func: None = None,
+    fn: None = None,
     input_signature: Sequence[Any] | None = None,
     reduce_retracing: bool = False,
     *,
     max_traces: int = DEFAULT_MAX_TRACES,
 ) -> Callable[[Callable[..., Any]], TracedFunction]: ...
 def function(
-    func: Callable[..., Any] | None = None,
+    fn: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
     reduce_retracing: bool = False,
     *,
@@ -214,7 +231,7 @@ def function(
     calls then run the recorded graph.
 
     Args:
-        func: The function.
+        fn: The function.
         input_signature: Specs for the leading positional parameters, after any `self`. One trace
             serves all arguments that fit them or can be converted; others raise TypeError.
         reduce_retracing: When shapes differ from an earlier trace's, trace for what they share.
@@ -224,7 +241,7 @@ def function(
     def decorate(python_function: Callable[..., Any]) -> TracedFunction:
         return TracedFunction(python_function, input_signature, reduce_retracing, max_traces)
 
-    return decorate if func is None else decorate(func)
+    return decorate if fn is None else decorate(fn)
 
 
 def _check_input_signature(specs: Sequence[Any], name: str, parameters: Parameters) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet._ext.encoder import SignatureContext
 from tensorlet.core import nest
 from tensorlet.core.collector import collector_paused
 from tensorlet.core.composites import Composite, from_components
-from tensorlet.core.specs import TensorSpec, TypeSpec, VariableSpec
+from tensorlet.core.specs import TensorSpec, TraceType, TypeSpec, VariableSpec
 from tensorlet.functions.concrete import ConcreteFunction, keywords_for
 from tensorlet.functions.graph import Graph
 from tensorlet.functions.parameters import Arguments, Parameters
@@ -59,6 +58,7 @@ class _Placeholders:
         self._graph = graph
         self._names = iter(names)
         self._variables: dict[int, Any] = {}
+        self._made: list[TensorSpec] = []
 
     def __call__(self, leaf: Any, argument: Any) -> Any:
         if isinstance(leaf, VariableSpec):
@@ -67,13 +67,23 @@ class _Placeholders:
                 return variable
             return self._variables.setdefault(leaf.alias_id, variable)
         if isinstance(leaf, TypeSpec):
-            components = [
-                self._graph.placeholder(spec.dtype, spec.shape, next(self._names))
-                for spec in leaf.component_specs
-            ]
-            return from_components(leaf, components)
-        if hasattr(leaf, "placeholder_value"):
-            return leaf.placeholder_value(SignatureContext())
+            return from_components(leaf, list(map(self.placeholder, leaf.component_specs)))
+        return self._custom(leaf, argument) if isinstance(leaf, TraceType) else argument
+
+    def placeholder(self, spec: TensorSpec) -> Tensor:
+        self._made.append(spec)
+        return self._graph.placeholder(spec.dtype, spec.shape, next(self._names, None))
+
+    def _custom(self, trace_type: TraceType, argument: Any) -> Any:
+        self._made = []
+        if hasattr(trace_type, "placeholder_value"):
+            argument = trace_type.placeholder_value(self)
+        if self._made != trace_type.flatten():
+            raise TypeError(
+                f"the trace type {trace_type!r} holds the tensors {trace_type.flatten()}, but made "
+                f"placeholders for {self._made}, so a call could not pass their values. Define "
+                "flatten, to_tensors and placeholder_value on a TraceType, or use a dataclass"
+            )
         return argument
 
 

@@ -10,7 +10,7 @@ from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.specs import as_shape, shapes_compatible
 from tensorlet.functions.array_like import ArrayLike
-from tensorlet.functions.binding import apply, convert_tensor
+from tensorlet.functions.binding import apply
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.tensor import Tensor
 
@@ -80,6 +80,9 @@ class Variable(ArrayLike):
             text += f", numpy={self.handle.read()!r}"
         return text + ">"
 
+    def __format__(self, format_spec: str) -> str:
+        return format(self.__array__(), format_spec) if format_spec else repr(self)
+
     def numpy(self) -> Array:
         """A copy of the value."""
         return self.__array__(copy=True)
@@ -142,7 +145,7 @@ class Variable(ArrayLike):
         if not isinstance(value, Tensor):
             value = to_array(value, self.dtype)
         elif value.dtype != self.dtype:
-            value = convert_tensor(value, self.dtype)
+            value = value.converted(self.dtype)
         self._check_shape(value.shape)
         return value
 

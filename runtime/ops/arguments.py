@@ -8,13 +8,22 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, Shape
+from tensorlet.core.specs import as_shape
 from tensorlet.ops.aliases import with_declared_names
 from tensorlet.ops.registry import Op
 from tensorlet.ops.signature import Argument, Attrs, group
 
 Converter = Callable[[Any, DType | None], tuple[Any, DType]]
 """Turns an input into an operand of the given dtype, or of its own; also returns that dtype."""
+
+
+def read_shape(value: Any) -> Shape:
+    """As `as_shape`, but -1 too stands for an unknown size, as it does in attributes."""
+    if isinstance(value, list | tuple | np.ndarray):
+        value = [None if size == -1 else size for size in value]
+    return as_shape(value)
+
 
 _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
     "int": operator.index,
@@ -23,12 +32,10 @@ _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
     "string": lambda value: value.decode() if isinstance(value, bytes) else value,
     "bytes": lambda value: value.encode() if isinstance(value, str) else value,
     "type": dtypes.as_dtype,
-    "shape": lambda value: None if value is None else tuple(
-        None if size is None or size < 0 else int(size) for size in value
-    ),
+    "shape": read_shape,
     "tensor": to_array,
     "func": lambda value: value,
-}  # fmt: skip
+}
 
 
 def bind(op: Op, keywords: Mapping[str, Any], convert: Converter) -> tuple[list[Any], Attrs]:
@@ -63,6 +70,8 @@ def bind(op: Op, keywords: Mapping[str, Any], convert: Converter) -> tuple[list[
 
 def package_results(op: Op, attrs: Attrs, flat: Sequence[Any]) -> Any:
     """Nothing, the only output, or a tuple of outputs."""
+    if len(flat) == len(op.signature.outputs) == 1 and not op.signature.outputs[0].is_list:
+        return flat[0]
     outputs = group(op.signature.outputs, attrs, flat)
     return tuple(outputs) if len(outputs) > 1 else next(iter(outputs), None)
 
@@ -87,5 +96,5 @@ def _convert(
     for value in values:
         operands.append(convert(value, attrs.get(argument.type_attr, argument.dtype)))
         if argument.type_attr:
-            attrs[argument.type_attr] = operands[-1][1]
+            attrs.setdefault(argument.type_attr, operands[-1][1])
     return operands

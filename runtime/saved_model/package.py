@@ -15,7 +15,7 @@ from tensorlet.core.checkpoint.reader import CheckpointReader, refuse_lfs_pointe
 from tensorlet.engine.confinement import AnyPath, FileAccess
 from tensorlet.saved_model import diagnosis
 
-Tags: TypeAlias = str | Iterable[str] | None
+Tags: TypeAlias = str | bytes | Iterable[str | bytes] | None
 TrackableObject: TypeAlias = protos.TrackableObjectGraph.TrackableObject
 Parsed = TypeVar("Parsed", bound=Message)
 
@@ -135,7 +135,7 @@ class Package:
         choices = f"pass one of these as `tags`: {', '.join(map(str, self.tag_sets))}"
         if tags is None:
             raise TagsError(f"{str(self.path)!r} has several MetaGraphs; {choices}")
-        wanted = {tags} if isinstance(tags, str) else set(tags)
+        wanted = set(map(os.fsdecode, [tags] if isinstance(tags, str | bytes) else tags))
         for index, tag_set in enumerate(self.tag_sets):
             if wanted == set(tag_set):
                 return index

@@ -43,6 +43,7 @@ from tensorlet.functions.numpy.table import implements
 from tensorlet.functions.tensor import Tensor
 
 _ALL = slice(None)
+_ARRAY_TYPES = (Tensor, np.ndarray)
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
@@ -92,7 +93,7 @@ def slice_along(x: Tensor, axis: int, start: Any, stop: Any) -> Tensor:
 
 
 def _is_array(item: Any) -> bool:
-    return isinstance(item, Tensor | np.ndarray) and item.shape != ()
+    return isinstance(item, _ARRAY_TYPES) and item.shape != ()
 
 
 def _read_key(x: Tensor, key: Any) -> list[Any]:
@@ -127,7 +128,7 @@ def _read_item(item: Any) -> Any:
         return item
     if isinstance(item, slice):
         parts = (item.start, item.stop, item.step)
-        return slice(*(None if part is None else as_size(part) for part in parts))
+        return slice(*[at if at is None or type(at) is int else as_size(at) for at in parts])
     array = np.empty(0, np.int64) if isinstance(item, list) and not item else as_array(item)
     if kind(array.dtype) not in "biu":
         raise IndexError(f"an index must hold integers or booleans, not {array.dtype}")

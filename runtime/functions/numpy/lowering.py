@@ -1,9 +1,8 @@
 """What every lowering is made of: conversions, sizes that may be symbolic, and `emit`."""
 
-import functools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,15 +10,10 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import UnimplementedError
-from tensorlet.core.specs import TensorSpec
 from tensorlet.functions.array_like import ArrayLike
-from tensorlet.functions.binding import holds_tensors
+from tensorlet.functions.binding import bound_op, holds_tensors
 from tensorlet.functions.graph import Graph, current_graph, infer_shapes
 from tensorlet.functions.tensor import Number, Tensor
-from tensorlet.ops import registry
-from tensorlet.ops.arguments import bind
-from tensorlet.ops.registry import Op
-from tensorlet.ops.signature import Attrs
 
 Size: TypeAlias = Any
 """An int, or a Number where only the running function knows it."""
@@ -180,29 +174,6 @@ def index_range(start: Size, stop: Size) -> Tensor:
     """The int64 values from `start` up to `stop`, which is not below it."""
     length = None if None in static([start, stop]) else stop - start
     return emit("Range", scalar(start), scalar(stop), scalar(1), shape=(length,))
-
-
-class BoundOp(NamedTuple):
-    """An op with complete attributes, which all the nodes made from it share."""
-
-    op: Op
-    attrs: Attrs
-    output_dtypes: tuple[DType, ...]
-
-
-@functools.lru_cache(maxsize=1024)
-def bound_op(op_name: str, input_dtypes: tuple[Any, ...], **attrs: Any) -> BoundOp:
-    """`input_dtypes` has a tuple of dtypes for a list input."""
-    op = registry.get(op_name)
-    inputs = {
-        argument.name: [TensorSpec(None, each) for each in dtype]
-        if argument.is_list
-        else TensorSpec(None, dtype)
-        for argument, dtype in zip(op.signature.inputs, input_dtypes, strict=True)
-    }
-    _, complete = bind(op, inputs | attrs, lambda spec, _: (spec, spec.dtype))
-    op.check_types(complete)
-    return BoundOp(op, complete, op.signature.output_dtypes(complete))
 
 
 def emit(

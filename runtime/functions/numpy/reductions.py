@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
+from tensorlet.functions.binding import apply
 from tensorlet.functions.numpy.lowering import (
     Size,
     as_size,
@@ -61,7 +62,9 @@ def _count(x: Tensor, axis: Any) -> Size:
 
 def _total_dtype(x: Tensor, dtype: Any) -> DType:
     """NumPy adds and multiplies booleans and small integers in 64 bits."""
-    return dtypes.as_dtype(np.sum(np.zeros(1, x.dtype)).dtype if dtype is None else dtype)
+    if dtype is None and x.dtype.kind in "biu":
+        dtype = np.uint64 if x.dtype.kind == "u" else np.int64
+    return x.dtype if dtype is None else dtypes.as_dtype(dtype)
 
 
 def _mean_dtype(x: Tensor, dtype: Any = None) -> DType:
@@ -105,6 +108,17 @@ def _require_elements(x: Tensor, axis: Any, what: str) -> None:
         raise ValueError(f"cannot take the {what} over an empty axis, of shape {x.shape}")
 
 
+def _may_be_empty(x: Tensor, axis: Any) -> bool:
+    if x.shape is None:
+        return axis is None
+    return bool(x.shape) and any(x.shape[each] is None for each in reduced_axes(x, axis))
+
+
+def _check_when_run(condition: Any, complaint: str) -> None:
+    """Where NumPy raises and the op would make up an answer."""
+    apply("Assert", condition, [complaint])
+
+
 def _extremes(op_name: str, choose: np.ufunc, worst: float, plain: Any, skipping_nan: Any) -> None:
     @implements(*plain)
     def extreme(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
@@ -114,6 +128,10 @@ def _extremes(op_name: str, choose: np.ufunc, worst: float, plain: Any, skipping
         if initial is not None:
             return choose(_reduce(op_name, x, axis, keepdims), as_tensor(initial, x.dtype))
         _require_elements(x, axis, choose.__name__)
+        if _may_be_empty(x, axis):
+            _check_when_run(
+                _count(x, axis) > 0, f"cannot take the {choose.__name__} over an empty axis"
+            )
         return _reduce(op_name, x, axis, keepdims)
 
     @implements(skipping_nan)
@@ -145,8 +163,11 @@ def _position_of(op_name: str, worst: float, function: Any, skipping_nan: Any) -
 
     @implements(skipping_nan)
     def position_among_numbers(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        numbers = np.where(np.isnan(a), worst, a) if kind(a.dtype) == "f" else a
-        return position(numbers, axis, keepdims=keepdims)
+        if kind(a.dtype) != "f":
+            return position(a, axis, keepdims=keepdims)
+        missing = np.isnan(a)
+        _check_when_run(~np.any(np.all(missing, axis)), "All-NaN slice encountered")
+        return position(np.where(missing, worst, a), axis, keepdims=keepdims)
 
 
 _position_of("ArgMax", -np.inf, np.argmax, np.nanargmax)

@@ -10,15 +10,14 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.specs import shapes_compatible
+from tensorlet.functions.binding import BoundOp, bound_op
 from tensorlet.functions.graph import Graph, current_graph
 from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.elementwise import COMPARISONS, LOWERINGS
 from tensorlet.functions.numpy.lowering import (
     PYTHON_NUMBERS,
-    BoundOp,
     as_array,
     as_tensor,
-    bound_op,
     cast,
     kind,
     rank,

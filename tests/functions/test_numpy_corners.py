@@ -1,0 +1,54 @@
+"""Places where the obvious lowering would silently differ from NumPy."""
+
+import numpy as np
+import pytest
+
+import tensorlet as tl
+
+X = np.array([1, 2, 3], np.float32)
+VECTOR = tl.TensorSpec([None])
+
+
+@pytest.mark.parametrize("inner_signature", [None, [VECTOR, tl.TensorSpec([])]])
+def test_sizes_and_counters_do_not_widen_in_a_nested_function(inner_signature):
+    scale = tl.function(lambda x, factor: x * factor, inner_signature)
+
+    def outer(x):
+        loop = tl.while_loop(lambda i, y: i < 4, lambda i, y: (i + 1, scale(y, i)), (1, x))
+        return scale(loop[1], np.shape(x)[0])
+
+    np.testing.assert_array_equal(tl.function(outer, [VECTOR])(X), X * 18, strict=True)
+
+
+def test_a_size_beyond_the_input_signature_is_refused():
+    scale = tl.function(lambda x, factor=1: x * factor, [VECTOR])
+    with pytest.raises(TypeError, match="symbolic size"):
+        tl.function(lambda x: scale(x, np.shape(x)[0]), [VECTOR])(X)
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "message"),
+    [
+        (np.max, X[:0], "empty axis"),
+        (np.min, X[:0], "empty axis"),
+        (np.nanargmax, X * np.nan, "All-NaN"),
+    ],
+)
+def test_what_numpy_refuses_is_refused_when_the_call_runs(function, argument, message):
+    traced = tl.function(lambda x: function(x), [VECTOR])
+    assert traced(X) == function(X)
+    with pytest.raises(tl.errors.InvalidArgumentError, match=message):
+        traced(argument)
+
+
+@pytest.mark.parametrize("exponent", [2, 3, 2.0])
+def test_powers_of_booleans(exponent):
+    result = tl.function(lambda flags: flags**exponent)(X > 1)
+    np.testing.assert_array_equal(result, (X > 1) ** exponent, strict=True)
+
+
+def test_a_dtype_mismatch_names_the_later_input():
+    add = tl.function(lambda x, y: tl.raw_ops.AddV2(x=x, y=y))
+    for y in (X.astype(np.int32), tl.Variable([1, 2, 3])):
+        with pytest.raises(TypeError, match="input y should be float32, but is int32"):
+            add(X, y)
