@@ -1,13 +1,13 @@
 """The tensor-list ops that loops run. Items are shared, never copied, until they are stacked."""
 
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, allocate_list, may_overwrite, release
 from tensorlet._ext.tensor cimport (
-    INT32, LIST, MAX_RANK, RESOURCE, UINT64, Call, Tensor, TensorList, extent, integer_at, is_index,
-    item_size, same_shape, share,
+    INT32, LIST, MAX_RANK, STRING, RESOURCE, UINT64, Call, Tensor, TensorList, extent, integer_at,
+    is_index, item_size, same_shape, share,
 )
 from tensorlet._ext.threads cimport charge
 
@@ -217,9 +217,19 @@ cdef class Stack(Kernel):
     def __init__(self, dtype, length, has_indices):
         self.dtype, self.length, self.has_indices = dtype, length, has_indices
 
+    cdef inline int64_t index(self, Tensor** inputs, int64_t row) noexcept nogil:
+        return integer_at(inputs[1], row) if self.has_indices else row
+
     cdef inline const Tensor* item(self, Tensor** inputs, int64_t row) noexcept nogil:
-        cdef int64_t index = integer_at(inputs[1], row) if self.has_indices else row
-        return item_at(inputs[0], index, self.dtype)
+        return item_at(inputs[0], self.index(inputs, row), self.dtype)
+
+    cdef inline bint reads_as_zeros(self, Tensor** inputs, int64_t row) noexcept nogil:
+        """A loop that stops at its longest sequence leaves the last items unset."""
+        cdef const TensorList* tensors = <const TensorList*>inputs[0].data
+        cdef int64_t index = self.index(inputs, row)
+        if self.dtype == STRING or not 0 <= index < tensors.length:
+            return False
+        return tensors.items[index].buffer == NULL
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef int64_t count = (<TensorList*>inputs[0].data).length
@@ -236,6 +246,8 @@ cdef class Stack(Kernel):
         if not matches(&pattern, first.rank, first.shape):
             return DECLINED
         for row in range(count):
+            if self.reads_as_zeros(inputs, row):
+                continue
             if self.item(inputs, row) == NULL or not same_shape(self.item(inputs, row), first):
                 return DECLINED
         shape[0] = count
@@ -244,5 +256,8 @@ cdef class Stack(Kernel):
         size = first.size * item_size(self.dtype)
         charge(call, count * size / 10.0)
         for row in range(count):
-            memcpy(outputs.data + row * size, self.item(inputs, row).data, size)
+            if self.reads_as_zeros(inputs, row):
+                memset(outputs.data + row * size, 0, size)
+            else:
+                memcpy(outputs.data + row * size, self.item(inputs, row).data, size)
         return DONE

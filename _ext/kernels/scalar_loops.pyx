@@ -9,6 +9,8 @@ from tensorlet._ext.tensor cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Text, item_size,
 )
 
+from tensorlet._ext.vector import halves, maps
+
 ctypedef const Py_ssize_t* Sizes
 
 ctypedef fused Source:
@@ -28,7 +30,6 @@ ctypedef fused Target:
 ctypedef fused Item:
     uint8_t
     int16_t
-    int32_t
     int64_t
     Text
 
@@ -64,8 +65,6 @@ cdef LoopFunction cast_to(int target, Source* _) noexcept:
 def cast_loop(int source, int target):
     cdef LoopFunction function = NULL
     if FLOAT16 in (source, target):
-        from tensorlet._ext.vector import halves
-
         return halves.CASTS.get((source, target))
     if source in (BOOL, UINT8):
         function = cast_to(target, <uint8_t*>NULL)
@@ -100,7 +99,7 @@ def select_loop(int dtype):
     return {
         1: make_loop(<LoopFunction>select[uint8_t], 0.5),
         2: make_loop(<LoopFunction>select[int16_t], 0.5),
-        4: make_loop(<LoopFunction>select[int32_t], 0.5),
+        4: maps.LOOPS["SelectV2"],  # it only moves bits
         8: make_loop(<LoopFunction>select[int64_t], 0.5),
         16: make_loop(<LoopFunction>select[Text], 1),
     }[item_size(dtype)]

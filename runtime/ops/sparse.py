@@ -15,6 +15,8 @@ from tensorlet.ops.segments import read_count, run_starts
 
 OUTPUTS = "output_indices: int64, output_values: T, output_shape: int64"
 
+_FEW_ENTRIES = 256
+
 
 class Sparse(NamedTuple):
     indices: Array
@@ -64,6 +66,8 @@ def row_major_order(indices: Array) -> Array:
     """The stable order that sorts the rows of a matrix."""
     if not indices.size:
         return np.arange(len(indices))
+    if len(indices) < _FEW_ENTRIES:
+        return np.lexsort(indices.T[::-1])
     extents = [int(column.max()) + 1 for column in indices.T]
     if indices.min() < 0 or math.prod(extents) >= 1 << 63:
         return np.lexsort(indices.T[::-1])

@@ -74,3 +74,10 @@ def test_selecting_rows(shape, dtype):
     lengths = random_array(rng, shape, "int32")
     steps = check(lambda n, x, y: tf.raw_ops.Select(condition=n > 0, x=x, y=y), lengths, yes, no)
     assert steps is None or is_native(steps)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint8"])
+@pytest.mark.parametrize("divisor", [1, 2, 6, 16])
+def test_remainders_by_a_constant(divisor, dtype):
+    x = random_array(np.random.default_rng(0), (40,), dtype)
+    assert check(lambda x: x % divisor, x) == ["FloorMod" if divisor == 6 else "BitwiseAnd"]

@@ -97,6 +97,15 @@ def test_misuse(misuse):
     assert check(body, normal(3, 2), np.int32(3)) is None
 
 
+def test_unset_items_stack_natively_as_zeros():
+    def first_of_three(x):
+        handle = ops.TensorListReserve(element_shape=[-1], num_elements=3, element_dtype=x.dtype)
+        handle = ops.TensorListSetItem(input_handle=handle, index=0, item=x)
+        return ops.TensorListStack(input_handle=handle, element_shape=[-1], element_dtype=x.dtype)
+
+    assert check(first_of_three, normal(4))[-1] == "TensorListStack"
+
+
 def test_a_loop_fills_a_list_natively():
     steps = check(lambda x: tf.scan(lambda total, row: total + row, x), normal(5, 2))
     assert not any(step.endswith("*") for step in steps)

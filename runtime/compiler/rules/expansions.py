@@ -2,7 +2,8 @@
 
 from tensorlet._ext.kernels import routing
 from tensorlet.compiler.fusion import fused_node
-from tensorlet.compiler.nodes import extract, known
+from tensorlet.compiler.nodes import extract
+from tensorlet.compiler.patterns import listed
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
 from tensorlet.graph.form import Node, Value
@@ -44,6 +45,14 @@ def square_of_difference(rewriter: Rewriter, node: Node) -> Value | None:
     return rewriter.emit("Square", rewriter.emit("Sub", *node.inputs))
 
 
+@rule("FloorMod")
+def low_bits(rewriter: Rewriter, node: Node) -> Value | None:
+    x, divisor = node.inputs[0], listed(node.inputs[1], 0)
+    if x.dtype.kind not in "iu" or divisor is None or divisor <= 0 or divisor.bit_count() != 1:
+        return None
+    return rewriter.emit("BitwiseAnd", x, rewriter.array(divisor - 1, x.dtype))
+
+
 @rule("Relu", "Rsqrt", "Sigmoid")
 def in_double_precision(rewriter: Rewriter, node: Node) -> Value | None:
     if node.dtypes[0] != dtypes.FLOAT64:
@@ -81,7 +90,7 @@ def select_rows(rewriter: Rewriter, node: Node) -> Value | None:
     """A chain cannot pick whole rows, which conditions on lengths and flags mostly ask for."""
     condition = node.inputs[0]
     compares_floats = any(value.dtype.kind == "f" for value in condition.node.inputs)
-    if compares_floats or known(condition) is not None or node.dtypes[0] == dtypes.VARIANT:
+    if compares_floats or listed(condition, 0) is not None or node.dtypes[0] == dtypes.VARIANT:
         return None
     plain = extract([node], node.inputs, node.outputs)
     selection = fused_node("Select", node, node.inputs, node.dtypes, routing.Select, lambda: plain)
