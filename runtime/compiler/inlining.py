@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tensorlet.compiler.builder import Builder
 from tensorlet.compiler.nodes import BRANCH, LOOP, effect_of, known, rename
 from tensorlet.core import dtypes
@@ -32,10 +34,8 @@ def inline(callee: Callee, captures: Sequence[object] = ()) -> Graph:
         )
     arguments = [_argument_like(value) for value in source.arguments[:given]]
     bound = [
-        inliner.constant(capture, getattr(capture, "dtype", value.dtype))
-        if value.dtype != dtypes.RESOURCE
-        else inliner.constant(capture, value.dtype)
-        for capture, value in zip(captures, source.arguments[given:], strict=True)
+        inliner.constant(each, each.dtype if isinstance(each, np.ndarray) else dtypes.RESOURCE)
+        for each in captures
     ]
     results = inliner.call(callee, arguments + bound)
     return Graph(arguments, inliner.nodes, results)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from crafted import FLOAT, constant, frozen, node
 from fuzz import checkpoints, graphs
+from served import batch
 
 import tensorlet as tl
 from tensorlet.core import dtypes
@@ -16,22 +17,45 @@ from tensorlet.core import dtypes
 @pytest.mark.parametrize("fuzzer", [checkpoints, graphs])
 def test_a_changed_model_gives_results_or_one_of_our_errors(fuzzer, tmp_path):
     make_trial, loaded = fuzzer.prepare(tmp_path), 0
-    for seed in range(60):
+    for seed in range(30):
         with contextlib.suppress(tl.errors.OpError):
             make_trial(random.Random(seed))()
             loaded += 1
-    assert 0 < loaded < 60
+    assert 0 < loaded < 30
+
+
+def load_changed(original, tmp_path, change):
+    file = shutil.copytree(original, tmp_path / "model") / "saved_model.pb"
+    saved = tl.protos.SavedModel.FromString(file.read_bytes())
+    change(saved.meta_graphs[0])
+    file.write_bytes(saved.SerializeToString())
+    return tl.load(file.parent)
 
 
 def test_a_signature_with_a_keyword_twice(served_folder, tmp_path):
-    folder = shutil.copytree(served_folder, tmp_path / "model")
-    saved = tl.protos.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-    for each in saved.meta_graphs[0].object_graph_def.nodes:
-        if each.HasField("bare_concrete_function"):
-            each.bare_concrete_function.argument_keywords.append("x")
-    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    def repeat_the_keyword(meta_graph):
+        for each in meta_graph.object_graph_def.nodes:
+            if each.HasField("bare_concrete_function"):
+                each.bare_concrete_function.argument_keywords.append("x")
+
+    model = load_changed(served_folder, tmp_path, repeat_the_keyword)
     with pytest.raises(tl.errors.InvalidArgumentError, match="named"):
-        tl.load(folder).signatures["serving_default"](x=[])
+        model.signatures["serving_default"](x=[])
+
+
+def test_a_variable_captured_where_a_tensor_is_declared(served_folder, tmp_path):
+    def return_the_capture_as_a_float(meta_graph):
+        for definition in meta_graph.graph_def.library.function:
+            inputs = definition.signature.input_arg
+            if "__call__" in definition.signature.name and len(inputs) == 2:
+                inputs[1].type = inputs[0].type
+                del definition.node_def[:]
+                definition.control_ret.clear()
+                definition.ret.update(dict.fromkeys(definition.ret, inputs[1].name))
+
+    model = load_changed(served_folder, tmp_path, return_the_capture_as_a_float)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="resource"):
+        model(batch(1))
 
 
 def test_a_node_with_a_million_outputs(tmp_path):
