@@ -1,4 +1,6 @@
 from tensorlet._ext.vector.epilogue import Finishing
 
 class Contraction(Finishing):
-    def __init__(self, left: str, right: str, output: str, /) -> None: ...
+    def __init__(
+        self, left: str, right: str, output: str, /, *, broadcasts: bool = True
+    ) -> None: ...

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
@@ -57,6 +57,10 @@ cdef bint measure(const Term* term, const Tensor* tensor, int side, Label* label
     return True
 
 
+cdef bint has_same_batches(const Tensor* a, const Tensor* b) noexcept nogil:
+    return a.rank == b.rank and memcmp(a.shape, b.shape, max(a.rank - 2, 0) * sizeof(int64_t)) == 0
+
+
 cdef void pack_batch(const Batches* job, Product* product, int64_t batch) noexcept nogil:
     """Points a product at one batch, and packs that batch's right operand."""
     cdef int64_t left, right, output, run
@@ -88,8 +92,10 @@ cdef class Contraction(Finishing):
     """Terms have a letter for each axis, or "." for an ellipsis. The output repeats no letter."""
 
     cdef Term terms[3]
+    cdef bint broadcasts
 
-    def __init__(self, *terms):
+    def __init__(self, *terms, broadcasts=True):
+        self.broadcasts = broadcasts
         letters = list(dict.fromkeys("".join(terms).replace(".", "")))
         if len(letters) > 2 * MAX_RANK or max(map(len, terms)) > MAX_RANK:
             raise ValueError("the equation has too many labels")
@@ -125,6 +131,8 @@ cdef class Contraction(Finishing):
         for side in range(2):
             if not inputs[side].size or not measure(&self.terms[side], inputs[side], side, labels):
                 return DECLINED
+        if not (self.broadcasts or has_same_batches(inputs[0], inputs[1])):
+            return DECLINED
         rank = self.list_output(labels, order)
         if rank < 0:
             return DECLINED

@@ -46,11 +46,12 @@ class Product:
     """A float32 kernel that can finish with clamp(sums * scale + shift + residual, low, high).
 
     Attributes:
-        reference: The kernel's work in plain ops, as a function of `operands`.
+        reference: The kernel's work in plainer nodes, as a function of `operands`.
         columns: The output's last axes, which a scale or shift may vary along. None if they are
             one axis of unknown size.
     """
 
+    name: str
     kernel: Callable[[], "Finishing"]
     operands: tuple[Value, ...]
     reference: Graph
@@ -69,14 +70,13 @@ class Product:
     def node(self) -> Node:
         terms = (self.scale, self.shift, self.residual)
         epilogue = (bool(self.scale), bool(self.shift), bool(self.residual), self.low, self.high)
-        last = self.reference.nodes[-1]
         return fused_node(
-            last.op.name if len(self.reference.nodes) == 1 else "Normalization",
-            last,
+            self.name,
+            self.reference.nodes[-1],
             [*self.operands, *filter(None, terms)],
             (dtypes.FLOAT32,),
             functools.partial(_finishing_kernel, self.kernel, epilogue),
-            functools.partial(_unfused, self.kernel, self.reference, epilogue),
+            functools.partial(_unfused, self.name, self.kernel, self.reference, epilogue),
         )
 
 
@@ -88,22 +88,24 @@ def _finishing_kernel(kernel: Callable[[], "Finishing"], epilogue: _Epilogue) ->
     return kernel().finishing(*epilogue)
 
 
-def _unfused(kernel: Callable[[], "Finishing"], reference: Graph, epilogue: _Epilogue) -> Graph:
+def _unfused(
+    name: str, kernel: Callable[[], "Finishing"], reference: Graph, epilogue: _Epilogue
+) -> Graph:
     """The kernel with its epilogue as separate ops or, if it has none, the plain ops."""
     if epilogue == _PLAIN:
         return reference
-    bare = Product(kernel, tuple(reference.arguments), reference, None).node()
+    bare = Product(name, kernel, tuple(reference.arguments), reference, None).node()
     graph = Graph(list(reference.arguments), [bare])
 
-    def apply(name: str, term: Value) -> None:
+    def apply(op: str, term: Value) -> None:
         inputs = [Value(graph.nodes[-1]), term]
-        graph.nodes.append(make_node(registry.get(name), inputs, {}, bare.name, bare.origin))
+        graph.nodes.append(make_node(registry.get(op), inputs, {}, bare.name, bare.origin))
 
-    for name, is_present in zip(("Mul", "AddV2", "AddV2"), epilogue, strict=False):
+    for op, is_present in zip(("Mul", "AddV2", "AddV2"), epilogue, strict=False):
         if is_present:
-            graph.arguments.append(argument(name, dtypes.FLOAT32, bare.origin))
-            apply(name, graph.arguments[-1])
-    for name, bound in zip(("Maximum", "Minimum"), epilogue[3:], strict=True):
-        apply(name, constant(np.array(bound, dtypes.FLOAT32), dtypes.FLOAT32))
+            graph.arguments.append(argument(op, dtypes.FLOAT32, bare.origin))
+            apply(op, graph.arguments[-1])
+    for op, bound in zip(("Maximum", "Minimum"), epilogue[3:], strict=True):
+        apply(op, constant(np.array(bound, dtypes.FLOAT32), dtypes.FLOAT32))
     graph.results = graph.nodes[-1].outputs
     return graph

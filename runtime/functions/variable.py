@@ -9,10 +9,12 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.specs import as_shape, shapes_compatible
+from tensorlet.engine import eager
 from tensorlet.functions.array_like import ArrayLike
 from tensorlet.functions.binding import apply
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.tensor import Tensor
+from tensorlet.ops import registry
 
 
 class Variable(ArrayLike):
@@ -95,16 +97,13 @@ class Variable(ArrayLike):
 
     def assign(self, value: Any) -> Self:
         is_fixed = self.shape is not None and None not in self.shape
-        apply("AssignVariableOp", self, self._conform(value), validate_shape=is_fixed)
-        return self
+        return self._update("AssignVariableOp", value, validate_shape=is_fixed)
 
     def assign_add(self, delta: Any) -> Self:
-        apply("AssignAddVariableOp", self, self._conform(delta))
-        return self
+        return self._update("AssignAddVariableOp", delta)
 
     def assign_sub(self, delta: Any) -> Self:
-        apply("AssignSubVariableOp", self, self._conform(delta))
-        return self
+        return self._update("AssignSubVariableOp", delta)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self._is_traced:
@@ -137,6 +136,14 @@ class Variable(ArrayLike):
         graph = current_graph() or self.handle.graph
         handle = graph.resource(self)
         return apply("ReadVariableOp", handle, dtype=self.dtype).with_shape(self.shape)
+
+    def _update(self, op: str, value: Any, **attrs: bool) -> Self:
+        value = self._conform(value)
+        if self._is_traced or isinstance(value, Tensor):
+            apply(op, self, value, **attrs)
+        else:  # nothing is left to infer, and binding would cost more than the update
+            eager.execute(registry.get(op), [self.handle, value], {"dtype": self.dtype, **attrs})
+        return self
 
     def _conform(self, value: Any) -> Any:
         """The value in the variable's dtype, converted only within its kind."""

@@ -201,7 +201,7 @@ def families() -> dict[str, str]:
 def find(name: str) -> Op | None:
     if name not in families():
         return None
-    importlib.import_module(f"{__package__}.{families()[name]}")
+    importlib.import_module(f"{__package__}.{families()[name]}")  # also waits for another thread
     return _OPS[name]
 
 

@@ -1,16 +1,19 @@
 """Rules that turn float32 convolutions into native kernels."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensorlet._ext.vector import convolution, depthwise, products, winograd
+from tensorlet.compiler.fusion import Product
+from tensorlet.compiler.nodes import extract
 from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
-from tensorlet.compiler.rules.products import is_float32, packed, product_of
+from tensorlet.compiler.rules.products import add_product, is_float32, packed, packing, product_of
 from tensorlet.core.errors import OpError
-from tensorlet.graph.form import Node, Value
+from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.windows import Window, windowed
 
 rule = RuleSet()
@@ -47,19 +50,30 @@ def convolve_by_winograd(rewriter: Rewriter, node: Node) -> Value | None:
     if len(shape) != 4 or shape[:2] != (3, 3) or not (window := _window(node)):
         return None
     depth, columns = shape[2] or 0, shape[3] or 0
-    if {*window.strides, *window.dilations} != {1} or min(depth, columns) < 48:
+    if {*window.strides, *window.dilations} != {1} or min(depth, columns) < 16:
         return None
     source = rewriter.notes.get(images)
     if depth * columns > 256 * 256 or (source and source.columns != (depth,)):  # or grouped
         return None
     has_large_tiles = depth * columns <= 128 * 192
-    operands = [
+    operands = (
         images,
         filters,
         packed(rewriter, node, filters, winograd.Transform, has_large_tiles),
-    ]
+    )
     kernel = partial(winograd.Convolution, window, has_large_tiles)
-    return product_of(rewriter, node, kernel, operands, (columns,))
+    direct = _direct(node, window, operands)
+    return add_product(rewriter, Product(node.op.name, kernel, operands, direct, (columns,)))
+
+
+def _direct(node: Node, window: Window, inputs: Sequence[Value]) -> Graph:
+    """The ordinary native convolution, for the inputs that Winograd's declines."""
+    panels = packing(node, node.inputs[1], products.Pack, 1, False)
+    operands = (*node.inputs, Value(panels))
+    plain = extract([node], operands, node.outputs)
+    kernel = partial(convolution.Convolution, window)
+    direct = Product(node.op.name, kernel, operands, plain, None).node()
+    return extract([panels, direct], inputs, direct.outputs)
 
 
 @rule("Conv2D", "Conv3D")

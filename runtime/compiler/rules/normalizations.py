@@ -58,7 +58,7 @@ def _standardized(rewriter: Rewriter, node: Node, x: Value, axis: int, epsilon: 
     padded = apply("AddV2", variance, rewriter.array(epsilon, dtypes.FLOAT32))
     reference.results = [apply("Mul", centered, apply("Rsqrt", padded))]
     kernel = partial(rows.Standardize, axis, epsilon)
-    return add_product(rewriter, Product(kernel, (x,), reference, None))
+    return add_product(rewriter, Product("Normalization", kernel, (x,), reference, None))
 
 
 @rule(*_BATCH_NORMS)

@@ -67,7 +67,7 @@ def product_of(
     rewriter: Rewriter, node: Node, kernel: Any, operands: list[Value], columns: Shape
 ) -> Value:
     reference = extract([node], operands, node.outputs)
-    return add_product(rewriter, Product(kernel, tuple(operands), reference, columns))
+    return add_product(rewriter, Product(node.op.name, kernel, tuple(operands), reference, columns))
 
 
 def _not_packed(origin: Any) -> Graph:
@@ -75,10 +75,13 @@ def _not_packed(origin: Any) -> Graph:
     return Graph([argument("weights", dtypes.FLOAT32, origin)], [], [nothing])
 
 
-def packed(rewriter: Rewriter, node: Node, weights: Value, packer: Any, *settings: int) -> Value:
+def packing(node: Node, weights: Value, packer: Any, *settings: int) -> Node:
     kernel, unfused = partial(packer, *settings), partial(_not_packed, node.origin)
-    packing = fused_node("Packing", node, [weights], node.dtypes, kernel, unfused)
-    return rewriter.once((weights, packer, settings), packing)[0]
+    return fused_node("Packing", node, [weights], node.dtypes, kernel, unfused)
+
+
+def packed(rewriter: Rewriter, node: Node, weights: Value, packer: Any, *settings: int) -> Value:
+    return rewriter.once((weights, packer, settings), packing(node, weights, packer, *settings))[0]
 
 
 def _dense(
@@ -99,8 +102,10 @@ def _dense(
 
 def _contraction(rewriter: Rewriter, node: Node, *terms: str) -> Value:
     reference = extract([node], node.inputs, node.outputs)
-    kernel = partial(contraction.Contraction, *terms)
-    return add_product(rewriter, Product(kernel, tuple(node.inputs), reference, (), False))
+    kernel = partial(contraction.Contraction, *terms, broadcasts=node.op.name != "BatchMatMul")
+    return add_product(
+        rewriter, Product(node.op.name, kernel, tuple(node.inputs), reference, (), False)
+    )
 
 
 def is_float32(node: Node) -> bool:
