@@ -200,7 +200,7 @@ def test_outputs_that_no_tap_of_a_transposed_convolution_reaches(rank):
     assert Program(spread, x).check(x)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(3, 8), (70, 50), (130, 130), (200, 161)])
+@pytest.mark.parametrize(("depth", "columns"), [(3, 8), (16, 17), (70, 50), (130, 130), (200, 161)])
 @pytest.mark.parametrize("shape", [(1, 30, 30), (2, 7, 9), (3, 1, 200)])
 def test_the_usual_convolution_with_fixed_weights(shape, depth, columns):
     x, w = normal(*shape, depth), normal(3, 3, depth, columns) / (3 * depth**0.5)
