@@ -67,7 +67,7 @@ def rebuild(container: Any, items: Mapping[Any, Any]) -> Any:
         except TypeError:  # Nothing obliges a mapping to have dict's constructor.
             return ordered
     if isinstance(container, list | tuple):
-        return kind._make(items.values()) if field_names(kind) else kind(items.values())
+        return kind(items.values()) if field_names(kind) is None else kind._make(items.values())
     # Not through the constructor, whose checks and converters would see placeholders.
     record = copy.copy(container)
     for name, item in items.items():

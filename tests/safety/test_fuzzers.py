@@ -1,5 +1,6 @@
 """The first trials of the file fuzzers, and what the fuzzers have found."""
 
+import collections
 import contextlib
 import random
 import shutil
@@ -87,3 +88,8 @@ def test_resources_are_not_stacked_as_if_they_were_numbers(tmp_path):
     ]
     with pytest.raises(tl.errors.OpError):
         frozen(tmp_path, nodes).prune([], "n:0")()
+
+
+def test_a_result_that_is_a_namedtuple_with_no_fields():
+    empty = collections.namedtuple("Empty", [])
+    assert type(tl.function(lambda: empty())()) is empty
