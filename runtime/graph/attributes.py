@@ -35,17 +35,24 @@ _CODECS = {
 }
 
 
-def _item_kind(kind: str) -> str:
-    return kind.removeprefix("list(").removesuffix(")")
+def _is_list(kind: str) -> bool:
+    return kind.startswith("list(")
+
+
+def _codec(kind: str, convert_function: Callable[[Any], Any]) -> _Codec:
+    """For a value or each item of a list. The caller knows what the names of functions mean."""
+    item_kind = kind.removeprefix("list(").removesuffix(")")
+    if item_kind == "func":
+        return _Codec("func", convert_function, convert_function)
+    return _CODECS[item_kind]
 
 
 def decode_attr(kind: str, proto: AttrValue, callee: Callable[[NameAttrList], Callee]) -> Any:
-    item_kind = _item_kind(kind)
-    field, decode = ("func", callee) if item_kind == "func" else _CODECS[item_kind][:2]
+    field, decode, _ = _codec(kind, callee)
     present = proto.WhichOneof("value")
-    if kind == item_kind and present == field:
+    if present == field and not _is_list(kind):
         return decode(getattr(proto, field))
-    if kind != item_kind and present in ("list", None):
+    if present in ("list", None) and _is_list(kind):
         return tuple(map(decode, getattr(proto.list, field)))
     raise InvalidArgumentError(f"expected a value of kind {kind}")
 
@@ -57,9 +64,8 @@ def encode_attr(
         attrs = {name: AttrValue.FromString(data) for name, data in callee.attrs}
         return NameAttrList(name=name_of(callee.function), attr=attrs)
 
-    item_kind = _item_kind(kind)
-    field, encode = ("func", encode_callee) if item_kind == "func" else _CODECS[item_kind][::2]
-    if kind != item_kind:
+    field, _, encode = _codec(kind, encode_callee)
+    if _is_list(kind):
         target.list.SetInParent()
         getattr(target.list, field).extend(map(encode, value))
     elif kind in ("shape", "tensor", "func"):

@@ -47,7 +47,9 @@ def signature_of(definition: OpDef) -> Signature:
 def port_ranges(arguments: Sequence[Argument], attrs: Attrs) -> dict[str, range]:
     ranges, start = {}, 0
     for argument in arguments:
-        ranges[argument.name] = range(start, start := start + argument.count(attrs))
+        stop = start + argument.count(attrs)
+        ranges[argument.name] = range(start, stop)
+        start = stop
     return ranges
 
 

@@ -9,7 +9,7 @@ from tensorlet.core import dtypes
 from tensorlet.graph.attributes import encode_attr
 from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.graph.function import Function, Library
-from tensorlet.graph.names import Names
+from tensorlet.graph.names import Names, legal_name
 from tensorlet.ops import registry
 from tensorlet.ops.registry import Effect
 
@@ -88,7 +88,7 @@ class Exporter:
         shapes = tuple(argument.node.attrs["shape"] for argument in graph.arguments)
         encode_attr("list(shape)", shapes, definition.attr["_input_shapes"], self.name_of)
 
-        node_names = {node: names.claim(_node_name(node)) for node in graph.nodes}
+        node_names = {node: names.claim(legal_name(node.name)) for node in graph.nodes}
         for node, name in node_names.items():
             outputs = (f"{name}:{output}" for output in _output_names(node))
             references.update(zip(node.outputs, outputs, strict=True))
@@ -108,7 +108,7 @@ class Exporter:
     def write_nodes(self, nodes: Sequence[Node], graph: protos.GraphDef) -> dict[Node, str]:
         """Appends nodes to a GraphDef, and returns the names that they have there."""
         names = Names(node.name for node in graph.node)
-        node_names = {node: names.claim(_node_name(node)) for node in nodes}
+        node_names = {node: names.claim(legal_name(node.name)) for node in nodes}
         references = {
             value: f"{name}:{value.port}" if value.port else name
             for node, name in node_names.items()
@@ -122,7 +122,7 @@ class Exporter:
         self, argument: Value, index: int, definition: protos.FunctionDef
     ) -> None:
         attrs = definition.arg_attr[index].attr
-        attrs["_user_specified_name"].s = _node_name(argument.node).encode()
+        attrs["_user_specified_name"].s = legal_name(argument.node.name).encode()
         if argument.dtype != dtypes.RESOURCE:
             shapes = (argument.node.attrs["shape"],)
             encode_attr("list(shape)", shapes, attrs["_output_shapes"], self.name_of)
@@ -159,11 +159,6 @@ def _function_references(values: Iterable[protos.AttrValue]) -> Iterator[protos.
 
 def _type_number(value: Value) -> Any:
     return dtypes.number_of(value.dtype)
-
-
-def _node_name(node: Node) -> str:
-    name = re.sub(r"[^\w./-]", "_", node.name, flags=re.ASCII)
-    return name if name[:1].isalnum() else f"node{name}"
 
 
 def _argument_name(value: Value) -> str:

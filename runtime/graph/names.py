@@ -1,6 +1,13 @@
-"""Unique names."""
+"""Names that are unique, and that TensorFlow accepts."""
 
+import re
 from collections.abc import Iterable
+
+
+def legal_name(name: str) -> str:
+    """What TensorFlow accepts as the name of a node or a variable."""
+    cleaned = re.sub(r"[^\w./-]", "_", name, flags=re.ASCII)
+    return cleaned if cleaned[:1].isalnum() else f"node{cleaned}"
 
 
 class Names:

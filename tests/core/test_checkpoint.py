@@ -14,12 +14,21 @@ from tensorlet.core.checkpoint import table
 from tensorlet.core.checkpoint.coding import checksum, decompress_snappy
 from tensorlet.core.checkpoint.reader import CheckpointReader
 from tensorlet.core.checkpoint.slices import Slice
-from tensorlet.core.checkpoint.writer import CheckpointWriter, write_checkpoint
+from tensorlet.core.checkpoint.writer import CheckpointWriter
 from tensorlet.core.varints import encode_varint
 from tensorlet.engine.confinement import FileAccess
 from tensorlet.protos import BundleEntryProto, BundleHeaderProto
 
 SHARD = ".data-00000-of-00001"
+
+
+def write_checkpoint(prefix, tensors):
+    with open(f"{prefix}.data-00000-of-00001", "wb") as shard:
+        writer = CheckpointWriter(shard)
+        for key, array in tensors.items():
+            writer.add(key.encode(errors="surrogateescape"), array)
+    with open(f"{prefix}.index", "wb") as index:
+        index.write(writer.index())
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.core import dtypes, errors
 from tensorlet.core.checkpoint.coding import checksum
-from tensorlet.core.checkpoint.reader import FORMAT_VERSION, CheckpointReader, shard_path
+from tensorlet.core.checkpoint.reader import FORMAT_VERSION, CheckpointReader
 from tensorlet.core.checkpoint.slices import Slice
 from tensorlet.core.checkpoint.table import write_table
 from tensorlet.core.dtypes import Array, DType
@@ -41,16 +41,6 @@ class CheckpointWriter:
 
     def index(self) -> bytes:
         return _encode_index(self._entries, shard_count=1)
-
-
-def write_checkpoint(prefix: str, tensors: Mapping[str, Array]) -> None:
-    """Writes `prefix.index` and its one shard."""
-    with open(shard_path(prefix, 0, 1), "wb") as shard:
-        writer = CheckpointWriter(shard)
-        for key, array in tensors.items():
-            writer.add(os.fsencode(key), array)
-    with open(f"{prefix}.index", "wb") as index:
-        index.write(writer.index())
 
 
 def merge_indices(readers: Iterable[CheckpointReader]) -> bytes:

@@ -1,6 +1,5 @@
 """Describes a model's parts as a SavedObjectGraph."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from tensorlet.functions.parameters import Arguments, Parameters, sanitize
 from tensorlet.functions.polymorphic import PolymorphicFunction
 from tensorlet.functions.variable import Variable
 from tensorlet.graph.export import Exporter
+from tensorlet.graph.names import legal_name
 from tensorlet.saved_model import revived_types
 from tensorlet.saved_model.objects import Asset, CapturedTensor, Resource, Unavailable
 from tensorlet.saved_model.saving.traces import distinct_traces
@@ -31,12 +31,6 @@ class UntrackedError(ValueError, AssertionError):
 def constant_name(number: int) -> str:
     """The name of a constant's node in the outer graph."""
     return f"constant_{number}"
-
-
-def legal_name(name: str) -> str:
-    """What TensorFlow accepts as the name of a node or a variable."""
-    cleaned = re.sub(r"[^\w./-]", "_", name, flags=re.ASCII)
-    return cleaned if cleaned[:1].isalnum() else f"v{cleaned}"
 
 
 class ObjectGraphWriter:

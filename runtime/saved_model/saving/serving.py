@@ -15,14 +15,14 @@ from tensorlet.core.tensor_proto import encode_shape, encode_tensor
 from tensorlet.functions.concrete import ConcreteFunction, Signature, flat_specs
 from tensorlet.functions.variable import Variable
 from tensorlet.graph.form import Callee, Node, Origin, Value, make_node
-from tensorlet.graph.names import Names
+from tensorlet.graph.names import Names, legal_name
 from tensorlet.ops import registry
 from tensorlet.saved_model import saveables
 from tensorlet.saved_model.objects import Asset, AssetFile, Resource
 from tensorlet.saved_model.saveables import only_trace
 from tensorlet.saved_model.saving.checkpoint import Checkpoint, State
 from tensorlet.saved_model.saving.library import LibraryWriter
-from tensorlet.saved_model.saving.object_graph import constant_name, legal_name
+from tensorlet.saved_model.saving.object_graph import constant_name
 from tensorlet.saved_model.saving.tracking import Tracked
 from tensorlet.saved_model.tf1 import INIT_SIGNATURE
 
