@@ -183,14 +183,15 @@ cdef class Encoder:
                 return self.add_token(INTEGER, number, int, NULL)
         elif kind is str:
             pass
-        elif isinstance(value, float):
+        elif isinstance(value, (float, np.float32, np.float16)):
             return self.add_token(FLOAT, bits_of(value), kind, NULL)
         elif isinstance(value, complex):
             self.add_token(FLOAT, bits_of(value.real), kind, NULL)
             return self.add_token(FLOAT, bits_of(value.imag), kind, NULL)
-        elif isinstance(value, (tuple, set, frozenset, slice)):
+        elif isinstance(value, (tuple, set, frozenset, slice, range)):
             check_depth(depth)
-            items = (value.start, value.stop, value.step) if kind is slice else value
+            is_span = kind is slice or kind is range
+            items = (value.start, value.stop, value.step) if is_span else value
             self.add_token(CONTAINER, len(items), kind, NULL)
             for item in items:
                 self._add_literal(item, depth + 1)

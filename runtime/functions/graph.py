@@ -16,6 +16,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError
+from tensorlet.engine.execution import compile_function
 from tensorlet.functions.tensor import Operation, Tensor
 from tensorlet.graph import form
 from tensorlet.graph.effects import ProgramOrder, callees, effect_of
@@ -224,6 +225,20 @@ class Graph:
         body = form.Graph(arguments, nodes, values, self._order.frontier)
         self._finished, self._outer = True, None
         return Function.from_graph(self.name, body), self.captured_inputs
+
+    def evaluate(self, tensor: Tensor) -> Array | None:
+        """A tensor's value, computed now, unless it depends on arguments or earlier effects."""
+        if tensor.known_value is not None:
+            return tensor.known_value
+        needed = {tensor.source.node}
+        for node in reversed(self._shapes):
+            if node in needed:
+                needed.update(value.node for value in node.inputs)
+        if any(node.op.name == "Placeholder" or node.control_inputs for node in needed):
+            return None
+        body = form.Graph([], [node for node in self._shapes if node in needed], [tensor.source])
+        value: Array = compile_function(Function.from_graph(self.name, body))()[0]
+        return value
 
     def get_operations(self) -> list[Operation]:
         return [Operation(self, node) for node in self._shapes]

@@ -22,7 +22,7 @@ class Variable(ArrayLike):
 
     Args:
         initial_value: A value, or a function that returns one. Python numbers become float32
-            and int32.
+            and int32. While tracing, it may depend on the shapes of arguments, not their values.
         trainable: Recorded for TensorFlow's optimizers.
         name: For messages, and for the saved model.
         dtype: What to convert the value to.
@@ -42,6 +42,8 @@ class Variable(ArrayLike):
         shape: Any = None,
     ) -> None:
         value = initial_value() if callable(initial_value) else initial_value
+        if isinstance(value, Tensor) and (known := value.graph.evaluate(value)) is not None:
+            value = known
         if isinstance(value, ArrayLike):
             value = value.__array__()
         array = to_array(value, None if dtype is None else dtypes.as_dtype(dtype))

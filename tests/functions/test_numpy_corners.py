@@ -52,3 +52,10 @@ def test_a_dtype_mismatch_names_the_later_input():
     for y in (X.astype(np.int32), tl.Variable([1, 2, 3])):
         with pytest.raises(TypeError, match="input y should be float32, but is int32"):
             add(X, y)
+
+
+def test_equal_values_that_behave_differently_are_traced_apart():
+    first_key = tl.function(lambda items: np.signbit(next(iter(items))))
+    assert [first_key({np.float32(zero): 0}) for zero in (0.0, -0.0)] == [False, True]
+    start = tl.function(lambda span: span.start)
+    assert [start(range(0)), start(range(2, 2))] == [0, 2]

@@ -69,3 +69,22 @@ def test_copies_are_independent(clone):
     v = tl.Variable([1.0], trainable=False, name="w")
     other = clone(v).assign_add([1.0])
     assert (v.numpy(), other.numpy(), other.name, other.trainable) == (1, 2, "w:0", False)
+
+
+def test_an_initial_value_may_depend_on_shapes_but_not_on_values():
+    def accumulator(start):
+        totals = []
+
+        @tl.function
+        def add(x):
+            if not totals:
+                totals.append(tl.Variable(start(x)))
+            return totals[0].assign_add(x)
+
+        return add
+
+    x = np.array([1, 2], np.float32)
+    add = accumulator(lambda x: np.zeros_like(x) + 1)
+    assert [add(x).tolist(), add(x).tolist()] == [[2, 3], [3, 5]]
+    with pytest.raises(TypeError, match="symbolic"):
+        accumulator(lambda x: x + 1)(x)

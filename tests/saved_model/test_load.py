@@ -243,3 +243,15 @@ def test_structures_survive_both_codecs(value):
     theirs = nested_structure_coder.encode_structure(value)
     decoded = decode_structure(tl.protos.StructuredValue.FromString(theirs.SerializeToString()))
     assert type(theirs).FromString(encode_structure(decoded).SerializeToString()) == theirs
+
+
+def test_an_lstm_runs_at_any_batch_size_and_length(tmp_path):
+    root = tf.Module()
+    root.layer = tf_keras.layers.LSTM(3, return_sequences=True)
+    root.layer.build((None, None, 2))
+    root.run = tf.function(root.layer, input_signature=[tf.TensorSpec([None, None, 2])])
+    tf.saved_model.save(root, tmp_path)
+    model = tl.load(tmp_path)
+    for batch, length in [(1, 1), (3, 7), (2, 4)]:
+        x = np.random.default_rng(length).normal(size=(batch, length, 2)).astype(np.float32)
+        np.testing.assert_allclose(model.run(x), root.run(x), atol=1e-5)

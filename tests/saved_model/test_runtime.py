@@ -167,3 +167,19 @@ def test_a_fake_reaches_models_that_already_ran_in_that_runtime_only(runtime, ex
     assert_same(model.signatures["call"](X)["output_0"], model(X))
     assert len(calls) == 3  # Its inputs are constants, yet it is not folded.
     assert_same(other(X), expected)
+
+
+def test_stablehlo_is_reported_as_such(runtime):
+    runtime.create_function(unary("exported", "XlaCallModule", "n:output:0"))
+    with pytest.raises(tl.errors.UnimplementedError, match=r"XlaCallModule.*embedded StableHLO"):
+        runtime.call_function("exported", [X])
+
+
+def test_a_trace_with_branches_is_created_from_a_graphs_library(runtime):
+    absolute = tl.function(lambda x: tl.cond(x > 0, lambda: x, lambda: -x))
+    concrete = absolute.get_concrete_function(tl.TensorSpec([]))
+    with tl.Graph().as_default() as graph:
+        concrete(graph.placeholder(np.float32, []))
+    for definition in graph.as_graph_def().library.function:
+        runtime.create_function(definition)
+    assert runtime.call_function(concrete.name, [-2.0]) == [2]
