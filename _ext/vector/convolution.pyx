@@ -14,7 +14,9 @@ from tensorlet._ext.vector.gemm cimport (
     Product, Run, add_loop, multiply, no_rows, packed_layout, packed_size,
 )
 from tensorlet._ext.vector.lanes cimport LANES
-from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, reach, read_window
+from tensorlet._ext.vector.window cimport (
+    Axis, Window, fits, output_shape, place, reach, read_window,
+)
 
 cdef float ZEROS[4 * LANES]
 
@@ -92,7 +94,7 @@ cdef class Convolution(Finishing):
         cdef int rank = window.rank
         cdef int64_t shape[5]
         cdef Product product
-        if images.rank != rank or filters.rank != rank or not images.size or not filters.size:
+        if not fits(&window, images, filters):
             return DECLINED
         cdef int64_t depth = filters.shape[rank - 2], columns = filters.shape[rank - 1]
         cdef int64_t groups = images.shape[rank - 1] // depth
@@ -167,7 +169,7 @@ cdef class TransposedConvolution(Finishing):
         cdef int64_t shape[5]
         cdef int64_t expected[5]
         cdef Product product
-        if images.rank != rank or filters.rank != rank or not images.size or not filters.size:
+        if not fits(&window, images, filters):
             return DECLINED
         if not is_index(inputs[3]) or inputs[3].rank != 1 or inputs[3].size != rank:
             return DECLINED

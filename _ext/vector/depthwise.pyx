@@ -9,7 +9,7 @@ from tensorlet._ext.tensor cimport FLOAT32
 from tensorlet._ext.threads cimport charge, parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing, finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport LANES, in_register, load_up_to, splat, vec
-from tensorlet._ext.vector.window cimport Axis, output_shape, place, read_window
+from tensorlet._ext.vector.window cimport Axis, fits, output_shape, place, read_window
 
 cdef enum:
     PIXELS = 7  # with their weights they fit in 16 registers, and usual widths are multiples of it
@@ -211,7 +211,7 @@ cdef class Depthwise(Finishing):
         cdef Window window = self.window
         cdef int64_t shape[4]
         cdef Epilogue epilogue
-        if images.rank != 4 or filters.rank != 4 or not images.size or not filters.size:
+        if window.rank != 4 or not fits(&window, images, filters):
             return DECLINED
         if images.shape[3] != filters.shape[2]:
             return DECLINED

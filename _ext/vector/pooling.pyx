@@ -11,15 +11,7 @@ from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (LANES, choose, equal, larger, less, load, load_up_to,
                                           root, splat, store, store_up_to, vec)
-
-cdef struct Axis:
-    int64_t taps
-    int64_t stride
-    int64_t before  # padding
-    int64_t after
-    int64_t size  # of the input
-    int64_t steps  # the size of the output
-    int64_t pitch  # floats from one input position to the next
+from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, read_window
 
 cdef struct Span:  # the input positions that a window covers
     int64_t first
@@ -34,6 +26,8 @@ cdef struct Pooling:
     Axis depth
     Axis height
     Axis width
+    int64_t row_pitch  # floats from one input row to the next
+    int64_t plane_pitch
 
 
 cdef inline int64_t vectors_in(int64_t floats) noexcept nogil:
@@ -52,7 +46,7 @@ cdef inline void pool_run(
 ) noexcept nogil:
     """Reduces equal windows that follow each other along the width."""
     cdef int64_t channels = job.channels, advance = job.width.stride * channels
-    cdef int64_t plane_pitch = job.depth.pitch, row_pitch = job.height.pitch
+    cdef int64_t plane_pitch = job.plane_pitch, row_pitch = job.row_pitch
     cdef int64_t window, vector, channel, plane, row, column
     cdef const float* corner
     cdef vec result, value
@@ -110,7 +104,7 @@ cdef void pool_rows(void* context, int64_t start, int64_t stop, int worker) noex
         planes = covered(&job.depth, slab % job.depth.steps)
         rows = covered(&job.height, index % job.height.steps)
         first_plane = slab // job.depth.steps * job.depth.size + planes.first
-        source = job.source + first_plane * job.depth.pitch + rows.first * job.height.pitch
+        source = job.source + first_plane * job.plane_pitch + rows.first * job.row_pitch
         target = job.target + index * job.width.steps * job.channels
         if job.average:
             pool_row(job, source, target, planes.count, rows.count, True)
@@ -126,14 +120,14 @@ cdef inline void pass_back(
     cdef int64_t row, column, offset
     for row in range(0 if job.average else rows):
         for column in range(columns):
-            offset = corner + row * job.height.pitch + column * job.channels
+            offset = corner + row * job.row_pitch + column * job.channels
             value = load_up_to(job.source + offset, lanes)
             winner = choose(less(largest, value), splat(row * columns + column), winner)
             largest = larger(value, largest)
     value = gradient / splat(rows * columns)
     for row in range(rows):
         for column in range(columns):
-            offset = corner + row * job.height.pitch + column * job.channels
+            offset = corner + row * job.row_pitch + column * job.channels
             if not job.average:
                 value = choose(equal(winner, splat(row * columns + column)), gradient, splat(0))
             store_up_to(job.target + offset, load_up_to(job.target + offset, lanes) + value, lanes)
@@ -146,11 +140,11 @@ cdef void unpool_images(void* context, int64_t start, int64_t stop, int worker) 
     cdef const float* gradient = job.gradient + start * windows * channels
     cdef Span rows, columns
     for image in range(start, stop):
-        memset(job.target + image * job.depth.pitch, 0, job.depth.pitch * sizeof(float))
+        memset(job.target + image * job.plane_pitch, 0, job.plane_pitch * sizeof(float))
         for window in range(windows):
             rows = covered(&job.height, window // job.width.steps)
             columns = covered(&job.width, window % job.width.steps)
-            corner = (image * job.depth.pitch + rows.first * job.height.pitch
+            corner = (image * job.plane_pitch + rows.first * job.row_pitch
                       + columns.first * channels)
             for vector in range(vectors_in(channels)):
                 channel = vector * LANES
@@ -159,41 +153,22 @@ cdef void unpool_images(void* context, int64_t start, int64_t stop, int worker) 
             gradient += channels
 
 
-cdef inline bint place(Axis* axis, int64_t size, int64_t pitch, bint same) noexcept nogil:
-    """Completes an axis for an input. False unless every window covers some of it."""
-    axis.size, axis.pitch = size, pitch
-    if same:
-        axis.steps = (size - 1) // axis.stride + 1
-        axis.before = max((axis.steps - 1) * axis.stride + axis.taps - size, 0) // 2
-        return True
-    axis.steps = (axis.before + size + axis.after - axis.taps) // axis.stride + 1
-    return max(axis.before, axis.after) < axis.taps <= axis.before + size + axis.after
-
-
 cdef inline double row_cost(const Pooling* job) noexcept nogil:
     cdef double taps = <double>job.depth.taps * job.height.taps * job.width.taps
     return 0.7 * taps * job.width.steps * vectors_in(job.channels)
 
 
-cdef Axis read_axis(tuple settings):
-    cdef int taps, stride, before, after
-    taps, stride, before, after = settings
-    return Axis(taps, stride, before, after, 0, 0, 0)
-
-
 cdef class Pool(Kernel):
-    """Pools over two or three axes, channels last. `axes` has (taps, stride, before, after)."""
+    """Pools over two or three axes, channels last."""
 
-    cdef Pooling settings
-    cdef int rank
-    cdef bint same
+    cdef Window window
+    cdef int64_t taps[3]
+    cdef bint average
 
-    def __init__(self, axes, bint same, bint average):
-        self.rank, self.same, self.settings.average = len(axes) + 2, same, average
-        depth, height, width = axes if len(axes) == 3 else [(1, 1, 0, 0), *axes]
-        self.settings.depth = read_axis(depth)
-        self.settings.height = read_axis(height)
-        self.settings.width = read_axis(width)
+    def __init__(self, window, taps, bint average):
+        self.window, self.average = read_window(window), average
+        for axis in range(self.window.rank - 2):
+            self.taps[axis] = taps[axis]
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
@@ -209,22 +184,21 @@ cdef class Pool(Kernel):
 
     cdef bint prepare(self, Pooling* job, const Tensor* x, Tensor* pooled) noexcept nogil:
         """Places the window on an input, and gives the result's rank and shape."""
-        if x.dtype != FLOAT32 or x.rank != self.rank or x.size == 0:
+        cdef Window window = self.window
+        cdef int axis
+        if x.dtype != FLOAT32 or x.rank != window.rank or x.size == 0:
             return False
-        cdef const int64_t* sizes = &x.shape[x.rank - 4]  # depth, height, width, channels
-        job[0] = self.settings
-        job.channels = sizes[3]
-        if not (
-            place(&job.width, sizes[2], sizes[3], self.same)
-            and place(&job.height, sizes[1], sizes[2] * sizes[3], self.same)
-            and place(&job.depth, sizes[0] if x.rank == 5 else 1,
-                      sizes[1] * sizes[2] * sizes[3], self.same)
-        ):
+        if not place(&window, &x.shape[1], self.taps):
             return False
-        pooled[0] = x[0]
-        pooled.shape[x.rank - 2], pooled.shape[x.rank - 3] = job.width.steps, job.height.steps
-        if x.rank == 5:
-            pooled.shape[1] = job.depth.steps
+        for axis in range(3):  # every window has to cover some of the input
+            if max(window.axes[axis].before, window.axes[axis].after) >= window.axes[axis].taps:
+                return False
+        job.depth, job.height, job.width = window.axes[0], window.axes[1], window.axes[2]
+        job.average, job.channels = self.average, x.shape[x.rank - 1]
+        job.row_pitch = job.width.size * job.channels
+        job.plane_pitch = job.height.size * job.row_pitch
+        pooled.rank = x.rank
+        output_shape(&window, x.shape[0], job.channels, pooled.shape)
         return True
 
 
@@ -233,10 +207,10 @@ cdef class PoolGradient(Pool):
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef Tensor x = inputs[0][0], pooled
-        cdef const Tensor* gradient = inputs[1 if self.settings.average else 2]
+        cdef const Tensor* gradient = inputs[1 if self.average else 2]
         cdef Pooling job
         cdef int axis
-        if self.settings.average:
+        if self.average:
             if x.rank != 1 or x.size != 4:
                 return DECLINED
             for axis in range(4):

@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int64_t
 
+from tensorlet._ext.tensor cimport Tensor
+
 cdef struct Axis:
     int64_t stride
     int64_t dilation
@@ -29,6 +31,13 @@ cdef inline Window read_window(object window) except *:
         result.axes[index] = Axis(stride, dilation, before, after, 1, 1, 1)
         index += 1
     return result
+
+
+cdef inline bint fits(
+    const Window* window, const Tensor* images, const Tensor* filters
+) noexcept nogil:
+    """Whether both have the window's rank, and are not empty."""
+    return images.rank == filters.rank == window.rank and images.size > 0 and filters.size > 0
 
 
 cdef inline int64_t reach(const Axis* axis) noexcept nogil:

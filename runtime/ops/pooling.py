@@ -99,8 +99,7 @@ def _unpooled_shape(window: Window, taps: Sequence[int], sizes: Static, _: Stati
 
 def _native(kernel: type[Pool], average: bool) -> AnyFunction:
     def create(window: Window, taps: Sequence[int]) -> Pool | None:
-        axes = list(zip(taps, window.strides, window.before, window.after, strict=True))
-        return None if window.channels_first else kernel(axes, window.pads_to_same, average)
+        return None if window.channels_first else kernel(window, taps, average)
 
     return create
 

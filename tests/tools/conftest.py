@@ -82,7 +82,7 @@ def shop_model(tmp_path_factory):
 
     @tf.function(input_signature=[])
     def noise():
-        return {"noise": tf.random.uniform([8])}
+        return {"noise": tf.raw_ops.RandomUniform(shape=[8], dtype=tf.float32)}  # never seeded
 
     @tf.function(input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.bool)])
     def peek(path, wanted):
