@@ -25,9 +25,11 @@ def made_by(value: Value, *names: str) -> Node | None:
 
 
 def listed(value: Value, rank: int) -> Any:
-    """A small constant of this rank as Python numbers in lists, or None."""
+    """A real constant as a Python number, or a few integers of this rank in lists, or None."""
     contents = known_small(value)
-    return contents.tolist() if contents is not None and contents.ndim == rank else None
+    if contents is None or contents.ndim != rank:
+        return None
+    return contents.tolist() if contents.dtype.kind in ("iu" if rank else "biuf") else None
 
 
 def matches(pattern: Pattern, value: Value, bound: Bindings) -> Iterator[Bindings]:

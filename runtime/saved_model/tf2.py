@@ -135,7 +135,7 @@ class _Loader:
             index: owner for index, owner in enumerate(self.objects) if type(owner) is Resource
         }
         for resource in resources.values():
-            creator = self._only_trace(vars(resource).get("_create_resource"))
+            creator = self._step(vars(resource).get("_create_resource"))
             resource._handle.steps.append(functools.partial(resource._handle.create, creator))
         # TensorFlow creates a resource only when it is needed, and some never can be.
         created = [each for each in resources.values() if _is_ready(each, errors.OpError)]
@@ -145,7 +145,7 @@ class _Loader:
             except _REFUSALS as error:
                 resource._handle.steps.append(Unavailable(error))
             if "_initialize" in vars(resource):
-                resource._handle.steps.append(self._only_trace(vars(resource)["_initialize"]))
+                resource._handle.steps.append(self._step(vars(resource)["_initialize"]))
         for index in sorted(self.setters.keys() - resources.keys()):
             for restore in self._restorations(index):
                 restore()
@@ -183,7 +183,8 @@ class _Loader:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._damage(f"function {save.name!r} cannot save: {error}") from None
         keys = [path + marker + entry.name for entry in entries]
-        return reader.read_all(keys, [Slice.parse(entry.slice_spec.encode()) for entry in entries])
+        specs = [entry.slice_spec.encode(errors="surrogateescape") for entry in entries]
+        return reader.read_all(keys, list(map(Slice.parse, specs)))
 
     def _data(self, node: SavedObject, kind: str) -> Any:
         if kind == "variable":
@@ -220,6 +221,12 @@ class _Loader:
         if not is_traced and not isinstance(function, ConcreteFunction):
             raise self._damage(f"a resource needs a function, but has {function!r}")
         return saveables.only_trace(function)
+
+    def _step(self, function: Any) -> ConcreteFunction:
+        trace = self._only_trace(function)
+        if trace.input_specs:
+            raise self._damage(f"function {trace.name!r} prepares a resource, but takes arguments")
+        return trace
 
     def _or_unavailable(self, revive: Callable[..., Any], *arguments: Any) -> Any:
         try:

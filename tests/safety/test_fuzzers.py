@@ -93,3 +93,15 @@ def test_resources_are_not_stacked_as_if_they_were_numbers(tmp_path):
 def test_a_result_that_is_a_namedtuple_with_no_fields():
     empty = collections.namedtuple("Empty", [])
     assert type(tl.function(lambda: empty())()) is empty
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_rules_leave_axes_that_are_not_integers_to_the_kernel(tmp_path, dtype):
+    nodes = [
+        node("x", "Placeholder", dtype=FLOAT),
+        constant("axes", np.array([1, 0], dtype)),
+        node("once", "Transpose", "x", "axes"),
+        node("n", "Transpose", "once", "axes"),
+    ]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="Transpose"):
+        frozen(tmp_path, nodes).prune("x:0", "n:0")(batch(1))

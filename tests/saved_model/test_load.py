@@ -255,3 +255,25 @@ def test_an_lstm_runs_at_any_batch_size_and_length(tmp_path):
     for batch, length in [(1, 1), (3, 7), (2, 4)]:
         x = np.random.default_rng(length).normal(size=(batch, length, 2)).astype(np.float32)
         np.testing.assert_allclose(model.run(x), root.run(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("role", ["_create_resource", "_initialize"])
+def test_a_resource_whose_function_takes_arguments(folder, role):
+    with editing(folder) as meta_graph:
+        nodes = meta_graph.object_graph_def.nodes
+        bent = next(child.node_id for child in nodes[0].children if child.local_name == "bent")
+        for child in (child for node in nodes for child in node.children):
+            if child.local_name == role:
+                child.node_id = bent
+    with pytest.raises(tl.errors.DataLossError, match="takes arguments"):
+        tl.load(folder)
+
+
+def test_a_saved_slice_that_is_not_text(folder):
+    with editing(folder) as meta_graph:
+        for definition in meta_graph.graph_def.library.function:
+            for node in definition.node_def if "save_fn" in definition.signature.name else ():
+                if node.op == "Const" and not any(node.attr["value"].tensor.string_val):
+                    node.attr["value"].tensor.string_val[:] = [b"\xff"]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="malformed shape and slice"):
+        tl.load(folder)
