@@ -9,6 +9,7 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 
+from tensorlet._ext.bits cimport leading_zeros
 from tensorlet._ext.kernel cimport invalid
 from tensorlet._ext.tensor cimport LIST, SMALL_CLASSES, item_size
 from tensorlet._ext.threads cimport hold_gil
@@ -17,7 +18,6 @@ from tensorlet.core.errors import ResourceExhaustedError
 
 cdef extern from *:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product) nogil
-    int leading_zeros "__builtin_clzll"(unsigned long long value) nogil
     void drop_reference "Py_DECREF"(PyObject* value) nogil  # callers take the GIL themselves
 
 cdef extern from "<sys/mman.h>":

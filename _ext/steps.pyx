@@ -58,8 +58,7 @@ cdef int poll(Frame* frame) except -1 nogil:
     return 0
 
 
-cdef inline int account(Frame* frame) except -1 nogil:
-    charge(frame.call, STEP_COST)
+cdef inline int poll_if_due(Frame* frame) except -1 nogil:
     return poll(frame) if frame.call.work_since_poll > CLOCK_INTERVAL else 0
 
 
@@ -214,8 +213,10 @@ cdef class Loop(Step):
         for index in range(self.inputs.count):
             share(&variables[index], &frame.slots[self.inputs.items[index]])
         while True:
-            account(frame)
-            self.condition.run(frame)
+            charge(frame.call, STEP_COST)
+            poll_if_due(frame)
+            if self.condition.step_count:
+                self.condition.run(frame)
             goes_on = self.goes_on(frame)
             release_all(frame, &self.condition.releases)
             if not goes_on:
@@ -308,6 +309,7 @@ cdef class Block:
         cdef PyObject* step
         cdef Py_ssize_t index
         cdef int64_t start = 0
+        charge(frame.call, STEP_COST * self.step_count)
         for index in range(self.step_count):
             step = self.first_step[index]
             frame.site = <PyObject*>(<Step>step).site
@@ -317,6 +319,6 @@ cdef class Block:
             release_all(frame, &(<Step>step).releases)
             if frame.observer != NULL:
                 report(frame, frame.site, start, now())
-            account(frame)
+            poll_if_due(frame)
         frame.site = outer
         return 0

@@ -59,11 +59,11 @@ HELPER void store_part(float *to, vec v, int n) { for (int i = 0; i < LANES; i++
 
 #if defined(__AVX512F__)
 HELPER vec scaled(vec v, ivec by) { return _mm512_scalef_ps(v, to_float(by)); }
-HELPER int any_lane(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
+HELPER int lane_bits(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
 #elif defined(__AVX2__)
-HELPER int any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
+HELPER int lane_bits(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 #else
-HELPER int any_lane(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+HELPER int lane_bits(ivec mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
 #endif
 
 HELPER vec power_of_two(ivec exponent) { return (vec)((exponent + 127) << 23); }

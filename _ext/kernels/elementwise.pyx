@@ -6,15 +6,13 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
+from tensorlet._ext.bits cimport lowest_bit
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.passes cimport (
     BLOCK, MOST_VALUES, Instruction, Pass, run_block, run_pass,
 )
 from tensorlet._ext.memory cimport allocate, checked_size, may_overwrite, scratch
 from tensorlet._ext.tensor cimport Call, Tensor, item_size, same_shape, share
-
-cdef extern from *:
-    int lowest_bit "__builtin_ctzll"(uint64_t value) nogil
 
 cnp.import_array()
 

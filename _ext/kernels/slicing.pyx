@@ -2,6 +2,7 @@
 
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
+from tensorlet._ext.bits cimport count_bits
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport (
     is_index_vector, normalize_axis, read_axis, splice_shape,
@@ -10,10 +11,9 @@ from tensorlet._ext.kernels.strided cimport (
     MAX_AXES, View, copy_rows, is_plain, materialize, narrow, view_of,
 )
 from tensorlet._ext.memory cimport allocate
-from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor, extent, integer_at, item_size, same_shape
-
-cdef extern from *:
-    int count_bits "__builtin_popcountll"(uint64_t value) nogil
+from tensorlet._ext.tensor cimport (
+    MAX_RANK, Call, Tensor, extent, integer_at, item_size, same_shape, share,
+)
 
 
 cdef class Slice(Kernel):
@@ -197,7 +197,13 @@ cdef class Pack(Parts):
 cdef inline int cut(
     Call* call, Tensor* part, const Tensor* x, int axis, int64_t start, int64_t length
 ) except -1 nogil:
+    cdef int64_t inner = extent(x, axis + 1, x.rank)
     cdef View view
+    if x.size == x.shape[axis] * inner > 0:  # one row, as the gates of a recurrent cell often are
+        share(part, x)
+        part.shape[axis], part.size = length, length * inner
+        part.data += start * inner * item_size(x.dtype)
+        return 0
     view_of(&view, x)
     narrow(&view, axis, start, length, 1)
     return materialize(call, part, x, &view, view.rank, view.shape)

@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
+from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.kernel cimport DONE, Kernel, invalid
 from tensorlet._ext.kernels.text cimport (
     allocate_matrix,
@@ -17,8 +18,6 @@ from tensorlet._ext.tensor cimport INT64, STRING, Call, Tensor, Text
 from tensorlet._ext.threads cimport parallel_for
 
 cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t bits)
-    int count_bits "__builtin_popcountll"(uint64_t bits)
     const char* memmem(const char* text, size_t size, const char* pattern, size_t pattern_size)
 
 cdef enum:

@@ -4,7 +4,7 @@
 from libc.math cimport INFINITY, NAN, cosf, sinf
 
 from tensorlet._ext.vector.lanes cimport (
-    LANES, any_lane, bits, choose, clamp, equal, from_bits, isplat, ivec, larger, less, load,
+    LANES, lane_bits, bits, choose, clamp, equal, from_bits, isplat, ivec, larger, less, load,
     power_of_two, scaled, smaller, splat, store, to_float, vec,
 )
 
@@ -142,11 +142,11 @@ cdef inline vec sin(vec x) noexcept nogil:
     cdef ivec flips
     cdef vec half_turns = nearest(x * splat(0.318309886), &flips)
     cdef vec result = sine_after(x, half_turns, flips)
-    return choose(is_far(x), by_lane(sinf, x), result) if any_lane(is_far(x)) else result
+    return choose(is_far(x), by_lane(sinf, x), result) if lane_bits(is_far(x)) else result
 
 
 cdef inline vec cos(vec x) noexcept nogil:
     cdef ivec flips
     cdef vec half_turns = nearest(x * splat(0.318309886) + splat(0.5), &flips) - splat(0.5)
     cdef vec result = sine_after(x, half_turns, flips)
-    return choose(is_far(x), by_lane(cosf, x), result) if any_lane(is_far(x)) else result
+    return choose(is_far(x), by_lane(cosf, x), result) if lane_bits(is_far(x)) else result

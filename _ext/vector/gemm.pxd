@@ -65,6 +65,11 @@ cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
     return panel_count(packed) * packed.depth * packed.width + LANES
 
 
+cdef inline float* finite_flag(const Packed* packed) noexcept nogil:
+    """In the spare vector: nonzero if the weights are known to be finite."""
+    return packed.data + packed_size(packed) - 1
+
+
 cdef inline void no_rows(Rows* rows) noexcept nogil:
     rows.rank, rows.count, rows.left_strides[0], rows.output_strides[0] = 0, 1, 0, 0
 

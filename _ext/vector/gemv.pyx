@@ -1,9 +1,14 @@
 """One row times packed weights. Each weight is used once, so the time goes to fetching them."""
 
+from libc.stdint cimport uint64_t
+
+from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport finish, scale_of, shift_of
-from tensorlet._ext.vector.gemm cimport panel_count
-from tensorlet._ext.vector.lanes cimport LANES, REGISTERS, load, splat, vec
+from tensorlet._ext.vector.gemm cimport finite_flag, panel_count
+from tensorlet._ext.vector.lanes cimport (
+    LANES, REGISTERS, equal, lane_bits, load, load_up_to, splat, vec,
+)
 
 cdef struct Job:
     const float* row
@@ -11,34 +16,78 @@ cdef struct Job:
     const Epilogue* epilogue
     float* output
     bint goes_backwards
+    bint skips_zeros
+
+
+cdef inline void add_row(vec* sums, float factor, const float* weights, int vectors) noexcept nogil:
+    cdef int vector
+    for vector in range(vectors):
+        sums[vector] += splat(factor) * load(weights + vector * LANES)
+
+
+cdef inline void add_all(
+    const Job* job, const float* weights, vec* sums, int vectors
+) noexcept nogil:
+    """Interleaves partial sums, since one row gives too few to cover the latency of a multiply."""
+    cdef int way, vector, ways = 4 if vectors <= 2 else 2
+    cdef const float* row = job.row
+    cdef vec partial[4][4]
+    for way in range(ways):
+        for vector in range(vectors):
+            partial[way][vector] = splat(0)
+    for _ in range(job.weights.depth // ways):
+        for way in range(ways):
+            add_row(partial[way], row[0], weights, vectors)
+            row, weights = row + 1, weights + vectors * LANES
+    for _ in range(job.weights.depth % ways):
+        add_row(sums, row[0], weights, vectors)
+        row, weights = row + 1, weights + vectors * LANES
+    for way in range(ways):
+        for vector in range(vectors):
+            sums[vector] += partial[way][vector]
+
+
+cdef inline uint64_t nonzero_bits(const float* row, int64_t count) noexcept nogil:
+    """For the next 64 values, or as many as there are."""
+    cdef uint64_t found = 0
+    cdef vec values
+    cdef int part
+    for part in range((min(count, 64) + LANES - 1) // LANES):
+        values = load_up_to(row + part * LANES, count - part * LANES)
+        found |= <uint64_t>lane_bits(~equal(values, splat(0))) << (part * LANES)
+    return found
+
+
+cdef inline void add_nonzero(
+    const Job* job, const float* weights, vec* sums, int vectors
+) noexcept nogil:
+    cdef int64_t index, start = 0
+    cdef uint64_t remaining
+    while start < job.weights.depth:
+        remaining = nonzero_bits(job.row + start, job.weights.depth - start)
+        while remaining:
+            index = start + lowest_bit(remaining)
+            add_row(sums, job.row[index], weights + index * vectors * LANES, vectors)
+            remaining &= remaining - 1
+        start += 64
 
 
 cdef inline void run_panel(const Job* job, int64_t panel, int vectors) noexcept nogil:
-    """Interleaves partial sums, since one row gives too few to cover the latency of a multiply."""
-    cdef int way, vector, ways = 4 if vectors <= 2 else 2
-    cdef int64_t column = panel * vectors * LANES, lanes, depth = job.weights.depth
-    cdef const float* weights = job.weights.data + column * depth
-    cdef const float* row = job.row
-    cdef vec sums[4][4]
+    cdef int64_t column = panel * vectors * LANES, lanes
+    cdef const float* weights = job.weights.data + column * job.weights.depth
+    cdef vec sums[4]
     cdef vec total
-    for way in range(ways):
-        for vector in range(vectors):
-            sums[way][vector] = splat(0)
-    for _ in range(depth // ways):
-        for way in range(ways):
-            for vector in range(vectors):
-                sums[way][vector] += splat(row[0]) * load(weights + vector * LANES)
-            row, weights = row + 1, weights + vectors * LANES
-    for _ in range(depth % ways):
-        for vector in range(vectors):
-            sums[0][vector] += splat(row[0]) * load(weights + vector * LANES)
-        row, weights = row + 1, weights + vectors * LANES
+    cdef int vector
     for vector in range(vectors):
-        total, lanes = sums[0][vector], job.weights.columns - column
-        for way in range(1, ways):
-            total += sums[way][vector]
+        sums[vector] = splat(0)
+    if job.skips_zeros:
+        add_nonzero(job, weights, sums, vectors)
+    else:
+        add_all(job, weights, sums, vectors)
+    for vector in range(vectors):
+        lanes = job.weights.columns - column
         if lanes > 0:
-            total *= scale_of(job.epilogue, column, lanes)
+            total = sums[vector] * scale_of(job.epilogue, column, lanes)
             total += shift_of(job.epilogue, column, lanes)
             finish(job.epilogue, total, job.output, column, lanes)
         column += LANES
@@ -62,7 +111,12 @@ cdef void run_panels(void* context, int64_t start, int64_t stop, int worker) noe
 cdef void multiply_row(
     Call* call, const float* row, const Packed* weights, const Epilogue* epilogue, float* output
 ) noexcept nogil:
+    cdef int nonzero
     # A loop that meets the same weights again starts with those that are still in the cache.
     call.goes_backwards = not call.goes_backwards
-    cdef Job job = Job(row, weights, epilogue, output, call.goes_backwards)
+    cdef Job job = Job(row, weights, epilogue, output, call.goes_backwards, False)
+    # After a ReLU about half the row is zero, and the weights that it meets need no fetching.
+    if weights.width > LANES and finite_flag(weights)[0]:
+        nonzero = count_bits(nonzero_bits(row, weights.depth))
+        job.skips_zeros = 3 * nonzero < 2 * min(weights.depth, 64)
     parallel_for(call, run_panels, &job, panel_count(weights), weights.depth * weights.width / 32.0)

@@ -28,7 +28,7 @@ cdef extern from "vector.h" nogil:
     vec to_float(ivec value)
     ivec less(vec a, vec b)
     ivec equal(vec a, vec b)
-    bint any_lane(ivec mask)
+    int lane_bits(ivec mask)  # one for each lane
     vec choose(ivec mask, vec yes, vec no)
     vec larger(vec a, vec b)  # b if either is NaN
     vec smaller(vec a, vec b)  # b if either is NaN

@@ -10,11 +10,11 @@ from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Packed, Product, Run, add_loop, multiply, no_rows, pack, packed_layout, packed_size,
-    panel_count,
+    Packed, Product, Run, add_loop, finite_flag, multiply, no_rows, pack, packed_layout,
+    packed_size, panel_count,
 )
 from tensorlet._ext.vector.gemv cimport multiply_row
-from tensorlet._ext.vector.lanes cimport LANES
+from tensorlet._ext.vector.lanes cimport LANES, equal, isplat, ivec, lane_bits, load, splat, vec
 
 cdef struct Packing:
     Packed target
@@ -32,6 +32,16 @@ cdef void pack_panels(void* context, int64_t first, int64_t stop, int worker) no
             job.source + matrix * job.length * columns,
             1 if job.transposed else columns, job.length if job.transposed else 1,
         )
+
+
+cdef bint is_finite(const float* values, int64_t count) noexcept nogil:
+    cdef ivec unequal = isplat(0)
+    cdef vec value
+    cdef int64_t index
+    for index in range(count // LANES):
+        value = load(values + index * LANES)
+        unequal |= ~equal(value - value, splat(0))
+    return not lane_bits(unequal)
 
 
 @cython.final
@@ -65,6 +75,7 @@ cdef class Pack(Kernel):
         memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
         cdef double nanoseconds = job.target.depth * job.target.width / 4.0
         parallel_for(call, pack_panels, &job, panel_count(&job.target), nanoseconds)
+        finite_flag(&job.target)[0] = weights.rank == 2 and is_finite(job.target.data, size)
         return DONE
 
 

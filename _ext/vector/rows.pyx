@@ -155,5 +155,5 @@ cdef class Standardize(Finishing):
         if not self.read_epilogue(call, inputs + 1, outputs, job.length, &job.epilogue):
             return DECLINED
         job.epsilon = self.epsilon
-        parallel_for(call, standardize_rows, &job, outputs.size // job.length, 9 + job.length / 6.0)
+        parallel_for(call, standardize_rows, &job, outputs.size // job.length, 9 + job.length / 3.0)
         return DONE

@@ -20,7 +20,7 @@ from tensorlet._ext.vector.gemm cimport (
     panel_count,
 )
 from tensorlet._ext.vector.lanes cimport (
-    LANES, any_lane, equal, load_up_to, splat, store, vec,
+    LANES, lane_bits, equal, load_up_to, splat, store, vec,
 )
 from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, read_window
 
@@ -187,7 +187,7 @@ cdef inline bint restore_tile(
                     zero_if_finite += line[column] - line[column]
                     finish(&epilogue, line[column] * scale + shift, output, offset, lanes)
                     offset += channels
-    return not any_lane(~equal(zero_if_finite, splat(0)))
+    return not lane_bits(~equal(zero_if_finite, splat(0)))
 
 
 cdef inline void run_block(Job* job, int64_t first, float* inputs, int side) noexcept nogil:

@@ -18,6 +18,7 @@ from tensorlet.core.dtypes import DType, Shape
 from tensorlet.graph.form import Graph, Node, Value, argument, make_node
 from tensorlet.ops import registry
 from tensorlet.ops.registry import Op
+from tensorlet.ops.signature import Attrs
 
 if TYPE_CHECKING:
     from tensorlet._ext.kernel import Kernel
@@ -62,6 +63,14 @@ class Product:
     residual: Value | None = None
     low: float = -math.inf
     high: float = math.inf
+
+    @property
+    def attrs(self) -> Attrs:
+        """Those of the op that the kernel stands for."""
+        node = self.reference.nodes[-1]
+        while "unfused" in node.attrs:
+            node = node.attrs["unfused"]().nodes[-1]
+        return node.attrs
 
     @property
     def clamps(self) -> bool:

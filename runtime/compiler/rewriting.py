@@ -70,6 +70,7 @@ class Rewriter(Builder):
         self.rules = rules
         self.uses = count_uses(graph)
         self.op_names = {node.op.name for node in graph.walk()}
+        self.fellow_convolutions = _convolutions_by_input(graph)
         self.is_constant_cell = _constant_cells(graph, unsteady)
         self.prelude: list[Node] = []
         self.early: dict[Node, Graph] = {}
@@ -125,10 +126,10 @@ class Rewriter(Builder):
         """Whether a node with these inputs would leave the loop that is being rewritten."""
         return max(*map(self.level, inputs), self._floor) < self.depth
 
-    def once(self, key: Hashable, node: Node) -> Sequence[Value]:
-        """Places a node, unless an earlier one in view had the same key."""
+    def once(self, key: Hashable, build: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+        """Builds values, unless earlier ones in view had the same key."""
         if key not in self._seen:
-            self._seen[key] = self.place(node)
+            self._seen[key] = build()
         return self._seen[key]
 
     def emit(self, op: str, *inputs: Value, **attrs: Any) -> Value:
@@ -204,6 +205,15 @@ class Rewriter(Builder):
         return self.emit(
             "GatherV2", self._reads[cell], node.inputs[1], self.array(axis), batch_dims=axis
         )
+
+
+def _convolutions_by_input(graph: Graph) -> dict[Node, list[Node]]:
+    """For each convolution, all those that read the same images."""
+    readers: dict[Value, list[Node]] = defaultdict(list)
+    for node in graph.walk():
+        if node.op.name == "Conv2D" and node.op.effect is Effect.PURE:
+            readers[node.inputs[0]].append(node)
+    return {node: group for group in readers.values() for node in group}
 
 
 def _constant_cells(graph: Graph, unsteady: Collection[Cell]) -> Callable[[Cell], bool]:

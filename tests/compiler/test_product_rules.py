@@ -183,3 +183,34 @@ def test_a_recurrent_layer_projects_all_steps_at_once(transposed):
 @pytest.mark.parametrize("length", [0, 3])
 def test_other_projections_in_a_loop(project, length):
     assert check(recurrence(project), normal(4, 5, 5), np.int32(length))
+
+
+def bottleneck(x, taps, padding):
+    def layer(x, *shape, padding="VALID"):
+        return tf.nn.conv2d(x, normal(*shape) / 8, 1, padding) + normal(shape[-1])
+
+    x = layer(x, 1, 1, 5, 20)
+    inner = tf.nn.relu(layer(layer(x, 1, 1, 20, 16), *taps, 16, 17, padding=padding))
+    return tf.nn.relu(layer(inner, 1, 1, 17, 20) + (x if padding == "SAME" else 1))
+
+
+@pytest.mark.parametrize("size", [(8, 8), (7, 10)])
+@pytest.mark.parametrize("taps", [(3, 3), (2, 4), (1, 1)])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("other_stride", [[2, 3], 1])
+def test_pixels_that_a_stride_drops_are_not_computed(size, taps, padding, other_stride):
+    def body(x):
+        y = bottleneck(x, taps, padding)
+        first = tf.nn.conv2d(y, normal(1, 1, 20, 3), [2, 3], "SAME")
+        return first, tf.nn.conv2d(y, normal(1, 1, 20, 4), other_stride, "VALID")
+
+    steps = steady_steps(body, normal(2, *size, 5))
+    assert steps.count("FusedConv2D") == 6
+    assert ("StridedSlice" in steps) == (padding == "SAME" and other_stride != 1)
+
+
+@pytest.mark.parametrize("weight", [1.0, np.inf, np.nan])
+def test_zeros_in_a_row_still_meet_weights_that_are_not_finite(weight):
+    row, weights = np.maximum(normal(1, 150), 0), normal(150, 70)
+    weights[row.argmin(), 3] = weight
+    assert check(lambda x: x @ weights, row)

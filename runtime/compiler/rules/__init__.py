@@ -9,6 +9,7 @@ from tensorlet.compiler.rules import (
     normalizations,
     products,
     simplifications,
+    subsampling,
 )
 
 ALL = RuleSet(
@@ -17,6 +18,7 @@ ALL = RuleSet(
     simplifications.rule,
     normalizations.rule,
     products.rule,
+    subsampling.rule,
     convolutions.rule,
     epilogues.rule,
 )

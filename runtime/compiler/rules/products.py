@@ -81,7 +81,8 @@ def packing(node: Node, weights: Value, packer: Any, *settings: int) -> Node:
 
 
 def packed(rewriter: Rewriter, node: Node, weights: Value, packer: Any, *settings: int) -> Value:
-    return rewriter.once((weights, packer, settings), packing(node, weights, packer, *settings))[0]
+    build = partial(rewriter.place, packing(node, weights, packer, *settings))
+    return rewriter.once((weights, packer, settings), build)[0]
 
 
 def _dense(
