@@ -1,7 +1,6 @@
 """Float32 depthwise convolution: vectors run along the channels, a few pixels at a time."""
 
 cimport cython
-from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
@@ -9,28 +8,10 @@ from tensorlet._ext.tensor cimport FLOAT32
 from tensorlet._ext.threads cimport charge, parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing, finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport LANES, in_register, load_up_to, splat, vec
-from tensorlet._ext.vector.window cimport Axis, fits, output_shape, place, read_window
+from tensorlet._ext.vector.window cimport fits, output_shape, place, read_window
 
 cdef enum:
     PIXELS = 7  # with their weights they fit in 16 registers, and usual widths are multiples of it
-
-cdef struct Strip:  # some pixels of one output row
-    const float* row  # the first input row that the window covers
-    const float* filters  # the weights for that row
-    int64_t rows
-    int64_t column  # the input column of the first tap, which may lie in the padding
-    int64_t output  # an offset
-    int64_t pixels
-
-cdef struct Job:
-    const float* images
-    const float* filters
-    float* output
-    int64_t channels
-    Axis height
-    Axis width
-    Epilogue epilogue
-    void (*run_strip)(const Job*, const Strip*) noexcept nogil
 
 cdef float ZEROS[LANES]
 
@@ -172,16 +153,24 @@ cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexc
             job.run_strip(job, &strip)
 
 
+cdef void describe(
+    Job* job, const Window* window, const Tensor* filters, Tensor* output, const Epilogue* epilogue
+) noexcept nogil:
+    job.filters, job.output = <const float*>filters.data, <float*>output.data
+    job.channels, job.epilogue = output.shape[3], epilogue[0]
+    job.height, job.width = window.axes[1], window.axes[2]
+    choose_strip(job)
+
+
 cdef int convolve_depthwise(
     Call* call, const Window* window, const Tensor* images, const Tensor* filters, Tensor* output,
     const Epilogue* epilogue,
 ) except -1 nogil:
-    cdef Job job = Job(
-        <const float*>images.data, <const float*>filters.data, <float*>output.data,
-        output.shape[3], window.axes[1], window.axes[2], epilogue[0], NULL,
-    )
+    cdef Job job
     cdef int64_t index, copy, multiplier = output.shape[3] // images.shape[3]
     cdef float* repeated
+    describe(&job, window, filters, output, epilogue)
+    job.images = <const float*>images.data
     if multiplier > 1:
         repeated = <float*>scratch(call, images.size, multiplier * sizeof(float))
         charge(call, images.size * multiplier)
@@ -189,7 +178,6 @@ cdef int convolve_depthwise(
             for copy in range(multiplier):
                 repeated[index * multiplier + copy] = job.images[index]
         job.images = repeated
-    choose_strip(&job)
     cdef double vectors = job.width.steps * ((job.channels + LANES - 1) // LANES)
     parallel_for(
         call, run_rows, &job, output.shape[0] * job.height.steps,

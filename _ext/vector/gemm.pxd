@@ -10,6 +10,10 @@ from tensorlet._ext.tensor cimport MAX_RANK, Call
 from tensorlet._ext.vector.epilogue cimport Epilogue
 from tensorlet._ext.vector.lanes cimport LANES, REGISTERS
 
+cdef enum:
+    ROW_GRAIN = 24  # a multiple of every tile height
+    MOST_BLOCK_ROWS = 10 * ROW_GRAIN
+
 cdef struct Run:
     int64_t offset  # from the start of a left row
     int64_t depth  # the row of the right operand that its first element meets
@@ -47,6 +51,11 @@ cdef void pack(
 ) noexcept nogil
 # Uses the call's threads, or only the current one if `call` is NULL.
 cdef void multiply(Call* call, const Product* product) noexcept nogil
+# Several products of one shape and at most MOST_BLOCK_ROWS rows, on the current thread. Their right
+# operands follow each other; the left ones and the outputs lie the given number of floats apart.
+cdef void multiply_each(
+    Product product, int64_t count, int64_t left_pitch, int64_t output_pitch
+) noexcept nogil
 
 
 cdef inline Packed packed_layout(void* data, int64_t depth, int64_t columns) noexcept nogil:

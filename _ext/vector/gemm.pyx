@@ -6,8 +6,6 @@ from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpo
 from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block
 
 cdef enum:
-    ROW_GRAIN = 24  # a multiple of every tile height
-    MOST_BLOCK_ROWS = 10 * ROW_GRAIN
     MOST_BLOCK_RUNS = 64
     CACHED_FLOATS = 96 << 10
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
@@ -63,10 +61,9 @@ cdef void pack(
 
 
 cdef void run_panel(
-    const Blocks* blocks, int64_t panel, const int64_t* left, const int64_t* output, int64_t rows
+    const Product* product, int64_t panel, const int64_t* left, const int64_t* output, int64_t rows
 ) noexcept nogil:
     """Takes the depth a block at a time, splitting and grouping runs to fill each."""
-    cdef const Product* product = blocks.product
     cdef const Packed* right = &product.right
     cdef Run runs[MOST_BLOCK_RUNS]
     cdef Run* run = NULL
@@ -129,10 +126,25 @@ cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noe
         if item == start or panel == 0:
             rows = min(blocks.rows, blocks.product.rows.count - first)
             list_rows(&blocks.product.rows, first, rows, left, output)
-        run_panel(blocks, blocks.first_panel + panel, left, output, rows)
+        run_panel(blocks.product, blocks.first_panel + panel, left, output, rows)
         panel += 1
         if panel == blocks.panels:
             first, panel = first + blocks.rows, 0
+
+
+cdef void multiply_each(
+    Product product, int64_t count, int64_t left_pitch, int64_t output_pitch
+) noexcept nogil:
+    cdef int64_t left[MOST_BLOCK_ROWS + 3]
+    cdef int64_t output[MOST_BLOCK_ROWS + 3]
+    cdef int64_t panel, panels = panel_count(&product.right), size = packed_size(&product.right)
+    list_rows(&product.rows, 0, product.rows.count, left, output)
+    for _ in range(count):
+        for panel in range(panels):
+            run_panel(&product, panel, left, output, product.rows.count)
+        product.left += left_pitch
+        product.right.data += size
+        product.output += output_pitch
 
 
 cdef void multiply(Call* call, const Product* product) noexcept nogil:
@@ -148,7 +160,7 @@ cdef void multiply(Call* call, const Product* product) noexcept nogil:
     if rows > ROW_GRAIN:
         # Weights that stream are worth reusing for as many rows as the cache holds.
         blocks.rows = 2 * ROW_GRAIN
-        if width == LANES and rows > 8 * MOST_BLOCK_ROWS:
+        if width == LANES and rows > 2 * MOST_BLOCK_ROWS:
             blocks.rows = MOST_BLOCK_ROWS
         elif depth * blocks.panels * width > CACHED_FLOATS:
             blocks.rows = min(MOST_BLOCK_ROWS, CACHED_FLOATS // min(depth, BLOCK_DEPTH) + ROW_GRAIN)

@@ -16,8 +16,8 @@ from tensorlet._ext.vector.epilogue cimport (
     Epilogue, Finishing, finish, no_epilogue, scale_of, shift_of,
 )
 from tensorlet._ext.vector.gemm cimport (
-    Packed, Product, Run, add_loop, multiply, multiply_time, no_rows, packed_layout, packed_size,
-    panel_count,
+    MOST_BLOCK_ROWS, Packed, Product, Run, add_loop, multiply_each, multiply_time, no_rows,
+    packed_layout, packed_size, panel_count,
 )
 from tensorlet._ext.vector.lanes cimport (
     LANES, lane_bits, equal, load_up_to, splat, store, vec,
@@ -192,7 +192,7 @@ cdef inline bint restore_tile(
 
 cdef inline void run_block(Job* job, int64_t first, float* inputs, int side) noexcept nogil:
     cdef int64_t tile, count = min(job.block, job.tiles - first), points = (side + 2) * (side + 2)
-    cdef int64_t depth = padded(job.first.depth), columns = padded(job.first.columns), point
+    cdef int64_t depth = padded(job.first.depth), columns = padded(job.first.columns)
     cdef float* sums = inputs + points * job.input_pitch
     cdef Run run = Run(0, 0, job.first.depth)
     cdef Product product
@@ -203,11 +203,8 @@ cdef inline void run_block(Job* job, int64_t first, float* inputs, int side) noe
     product.runs, product.run_count, product.left_step, product.right = &run, 1, 1, job.first
     product.first_column, product.stop_column = 0, job.first.columns
     product.epilogue = no_epilogue()
-    for point in range(points):
-        product.left = inputs + point * job.input_pitch
-        product.output = sums + point * job.output_pitch
-        multiply(NULL, &product)
-        product.right.data += packed_size(&job.first)
+    product.left, product.output = inputs, sums
+    multiply_each(product, points, job.input_pitch, job.output_pitch)
     for tile in range(count):
         if not restore_tile(job, first + tile, sums + tile * columns, side):
             job.is_not_finite = True
@@ -295,7 +292,7 @@ cdef int convolve(Call* call, Job* job, int64_t batch) except -1 nogil:
     # As many blocks for each thread, and few enough tiles in each to keep its matrices in L2.
     cdef int64_t most = max(24, (128 << 10) // (points * (depth + job.first.columns))) * 9 // 8
     cdef int64_t blocks = ((job.tiles - 1) // (most * call.threads) + 1) * call.threads
-    job.block = max((job.tiles + blocks - 1) // blocks, 6)
+    job.block = min(max((job.tiles + blocks - 1) // blocks, 12), MOST_BLOCK_ROWS)
     # The odd vector keeps the points' matrices out of each other's cache sets.
     job.input_pitch = job.block * padded(depth) + LANES
     job.output_pitch = job.block * padded(job.first.columns) + LANES

@@ -214,3 +214,23 @@ def test_zeros_in_a_row_still_meet_weights_that_are_not_finite(weight):
     row, weights = np.maximum(normal(1, 150), 0), normal(150, 70)
     weights[row.argmin(), 3] = weight
     assert check(lambda x: x @ weights, row)
+
+
+@pytest.mark.parametrize("size", [(1, 6, 5), (1, 101, 67), (3, 45, 60)])
+@pytest.mark.parametrize(
+    ("taps", "stride", "padding"),
+    [
+        (3, 1, "SAME"),
+        (3, 2, "SAME"),
+        (5, 2, "VALID"),
+        (2, 3, "SAME"),
+        (3, 1, [[0, 0], [9, 8], [0, 1], [0, 0]]),
+    ],
+)
+def test_an_expansion_runs_with_its_depthwise_convolution(size, taps, stride, padding):
+    def body(x):
+        x = tf.nn.relu6(tf.nn.conv2d(x, normal(1, 1, 7, 70), 1, "SAME") * normal(70) + 0.5)
+        strides, filters = [1, stride, stride, 1], normal(taps, taps, 70, 1)
+        return tf.nn.relu(tf.nn.depthwise_conv2d(x, filters, strides, padding) + normal(70))
+
+    assert steady_steps(body, normal(*size, 7)) == ["FusedExpansion"]

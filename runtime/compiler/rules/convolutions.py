@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet._ext.vector import convolution, depthwise, products, winograd
+from tensorlet._ext.vector import convolution, depthwise, expansion, products, winograd
 from tensorlet.compiler.fusion import Product
 from tensorlet.compiler.nodes import extract
 from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
+from tensorlet.compiler.rules.epilogues import open_product
 from tensorlet.compiler.rules.products import add_product, is_float32, packed, packing, product_of
+from tensorlet.compiler.rules.subsampling import is_pointwise
 from tensorlet.core.errors import OpError
 from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.windows import Window, windowed
@@ -39,6 +41,7 @@ def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
     if any(margins[0] + margins[3]):
         return None
     explicit = {"padding": "EXPLICIT", "explicit_paddings": tuple(np.ravel(margins).tolist())}
+    rewriter.uses[pad.inputs[0]] += rewriter.uses[node.inputs[0]] - 1
     return rewriter.emit(node.op.name, pad.inputs[0], node.inputs[1], **node.attrs | explicit)
 
 
@@ -96,6 +99,28 @@ def convolve_transposed(rewriter: Rewriter, node: Node) -> Value | None:
     operands = [images, filters, packed(rewriter, node, filters, products.Pack, 1, True), sizes]
     kernel = partial(convolution.TransposedConvolution, window)
     return product_of(rewriter, node, kernel, operands, shape and shape[-2:-1])
+
+
+@rule("DepthwiseConv2dNative")
+def convolve_depthwise_with_expansion(rewriter: Rewriter, node: Node) -> Value | None:
+    images, filters = node.inputs
+    first, shape = open_product(rewriter, images), rewriter.fixed_shape(filters) or ()
+    if not first or first.name != "Conv2D" or first.residual or not (window := _window(node)):
+        return None
+    if not is_pointwise(rewriter, first.operands[1], first.attrs) or set(
+        first.attrs["strides"]
+    ) != {1}:
+        return None
+    if shape[3:] != (1,):
+        return None
+    expand = images.node.attrs["kernel"]
+    operands = (*images.node.inputs, filters)
+    reference = extract([images.node, node], operands, node.outputs)
+
+    def kernel() -> expansion.Expansion:
+        return expansion.Expansion(expand(), window)
+
+    return add_product(rewriter, Product("Expansion", kernel, operands, reference, shape[2:3]))
 
 
 @rule("DepthwiseConv2dNative")

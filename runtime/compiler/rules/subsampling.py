@@ -22,16 +22,16 @@ def convolve_fewer_pixels(rewriter: Rewriter, node: Node) -> Value | None:
     if len(readers) < rewriter.uses[images] or any(n.attrs["strides"] != strides for n in readers):
         return None  # the whole image is needed anyway
     source = _dense_convolution(rewriter, images)
-    if not source or not _is_pointwise(rewriter, filters, node.attrs) or not readers:
+    if not source or not is_pointwise(rewriter, filters, node.attrs) or not readers:
         return None
-    if not _is_pointwise(rewriter, source.operands[1], source.attrs):
+    if not is_pointwise(rewriter, source.operands[1], source.attrs):
         return None
     fewer = rewriter.once((images, strides), lambda: [_subsampled(rewriter, source, strides)])[0]
     rewriter.uses[fewer] = rewriter.uses[images]
     return rewriter.emit("Conv2D", fewer, filters, **node.attrs | {"strides": _DENSE})
 
 
-def _is_pointwise(rewriter: Rewriter, filters: Value, attrs: Attrs) -> bool:
+def is_pointwise(rewriter: Rewriter, filters: Value, attrs: Attrs) -> bool:
     is_plain = attrs["padding"] != "EXPLICIT" and attrs["data_format"] == "NHWC"
     return is_plain and (rewriter.fixed_shape(filters) or ())[:2] == (1, 1)
 
@@ -58,7 +58,7 @@ def _subsampled(rewriter: Rewriter, product: Product, strides: tuple[int, ...]) 
         margins = (0, 0, (height - 1) // 2, height // 2, (width - 1) // 2, width // 2, 0, 0)
         attrs |= {"padding": "EXPLICIT", "explicit_paddings": margins}
     earlier = _dense_convolution(rewriter, images) if rewriter.uses[images] <= 1 else None
-    if earlier and _is_pointwise(rewriter, filters, product.attrs):
+    if earlier and is_pointwise(rewriter, filters, product.attrs):
         images, attrs = _subsampled(rewriter, earlier, strides), product.attrs
     bare: Product = rewriter.notes[rewriter.emit("Conv2D", images, filters, **attrs)]
     residual = product.residual
