@@ -11,7 +11,7 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
     Product, Rows, Run, add_loop, locate, multiply, multiply_time, no_rows, pack, packed_layout,
-    packed_size, panel_count,
+    packed_size,
 )
 
 cdef enum:
@@ -71,7 +71,7 @@ cdef void pack_batch(const Batches* job, Product* product, int64_t batch) noexce
         product.epilogue.residual = job.product.epilogue.residual + output
     for run in range(product.run_count):
         pack(
-            &product.right, 0, panel_count(&product.right), product.runs[run].depth,
+            &product.right, 0, product.right.panels, product.runs[run].depth,
             product.runs[run].length, job.right + right + job.right_offsets[run],
             job.depth_stride, job.column_stride,
         )

@@ -20,7 +20,7 @@ cdef struct Job:
     Axis height
     Axis width
     Epilogue epilogue
-    void (*run_strip)(const Job*, const Strip*) noexcept nogil
+    void (*kernel)(const Job*, const Strip*) noexcept nogil
 
 # Fills in all of a job but its images.
 cdef void describe(

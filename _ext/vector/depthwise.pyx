@@ -119,17 +119,17 @@ cdef void run_7_by_1(const Job* job, const Strip* strip) noexcept nogil:
 
 cdef void choose_strip(Job* job) noexcept nogil:
     cdef int64_t taps = job.width.taps, stride = job.width.stride
-    job.run_strip = run_any
+    job.kernel = run_any
     if job.width.dilation > 1 or job.width.steps < PIXELS or stride > 2:
         return
     if max(job.width.before, job.width.after) > taps // 2:
         return
     if taps == 3:
-        job.run_strip = run_3_by_1 if stride == 1 else run_3_by_2
+        job.kernel = run_3_by_1 if stride == 1 else run_3_by_2
     elif taps == 5:
-        job.run_strip = run_5_by_1 if stride == 1 else run_5_by_2
+        job.kernel = run_5_by_1 if stride == 1 else run_5_by_2
     elif taps == 7 and stride == 1:
-        job.run_strip = run_7_by_1
+        job.kernel = run_7_by_1
 
 
 cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
@@ -150,7 +150,7 @@ cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexc
             pixel = min(number * PIXELS, job.width.steps - strip.pixels)  # the last one overlaps
             strip.column = pixel * job.width.stride - job.width.before
             strip.output = (index * job.width.steps + pixel) * job.channels
-            job.run_strip(job, &strip)
+            job.kernel(job, &strip)
 
 
 cdef void describe(

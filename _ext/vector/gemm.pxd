@@ -31,6 +31,7 @@ cdef struct Packed:
     int64_t depth
     int64_t columns
     int64_t width  # of a panel
+    int64_t panels
 
 cdef struct Product:
     const float* left
@@ -62,16 +63,12 @@ cdef inline Packed packed_layout(void* data, int64_t depth, int64_t columns) noe
     """Panels of equal width, as wide as the registers allow."""
     cdef int64_t vectors = max(1, (columns + LANES - 1) // LANES), most = REGISTERS // 8
     cdef int64_t panels = (vectors + most - 1) // most
-    return Packed(<float*>data, depth, columns, (vectors + panels - 1) // panels * LANES)
-
-
-cdef inline int64_t panel_count(const Packed* packed) noexcept nogil:
-    return (packed.columns + packed.width - 1) // packed.width
+    return Packed(<float*>data, depth, columns, (vectors + panels - 1) // panels * LANES, panels)
 
 
 cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
     """With a spare vector, for loads that start in the middle of the last one."""
-    return panel_count(packed) * packed.depth * packed.width + LANES
+    return packed.panels * packed.depth * packed.width + LANES
 
 
 cdef inline float* finite_flag(const Packed* packed) noexcept nogil:

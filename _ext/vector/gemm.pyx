@@ -91,7 +91,8 @@ cdef void run_panel(
         tile.is_plain &= tile.epilogue.residual == NULL
         tile.left_rows, tile.output_rows, tile.ahead, tile.ahead_step = left, output, tile.panel, 0
         if right.depth * right.columns >= FETCHED_AHEAD:
-            tile.ahead, tile.ahead_step = tile.panel + (run.depth + run.length) * right.width, LINE
+            tile.ahead = tile.panel + (run.depth + run.length) * right.width
+            tile.ahead_step = min(<int>(8 * right.width) // <int>rows + 1, LINE)
         run_block(&tile, rows)
         tile.continues = True
 
@@ -137,10 +138,10 @@ cdef void multiply_each(
 ) noexcept nogil:
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
-    cdef int64_t panel, panels = panel_count(&product.right), size = packed_size(&product.right)
+    cdef int64_t panel, size = packed_size(&product.right)
     list_rows(&product.rows, 0, product.rows.count, left, output)
     for _ in range(count):
-        for panel in range(panels):
+        for panel in range(product.right.panels):
             run_panel(&product, panel, left, output, product.rows.count)
         product.left += left_pitch
         product.right.data += size

@@ -11,7 +11,7 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
     Packed, Product, Run, add_loop, finite_flag, multiply, no_rows, pack, packed_layout,
-    packed_size, panel_count,
+    packed_size,
 )
 from tensorlet._ext.vector.gemv cimport multiply_row
 from tensorlet._ext.vector.lanes cimport LANES, equal, isplat, ivec, lane_bits, load, splat, vec
@@ -74,7 +74,7 @@ cdef class Pack(Kernel):
         job.length = weights.shape[split] if self.transposed else job.target.depth
         memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
         cdef double nanoseconds = job.target.depth * job.target.width / 4.0
-        parallel_for(call, pack_panels, &job, panel_count(&job.target), nanoseconds)
+        parallel_for(call, pack_panels, &job, job.target.panels, nanoseconds)
         finite_flag(&job.target)[0] = weights.rank == 2 and is_finite(job.target.data, size)
         return DONE
 

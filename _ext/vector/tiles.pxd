@@ -20,7 +20,7 @@ cdef struct Tile:
     bint continues  # the output holds the sums of earlier blocks
     bint is_plain
     const Epilogue* epilogue
-    const float* ahead  # weights to fetch for later, a line for each step of depth
+    const float* ahead  # weights to fetch for later, spread over all the steps of all the tiles
     int64_t ahead_step
 
 # Multiplies `rows` rows by one block of one panel. The lists of rows have three spare entries.

@@ -89,18 +89,14 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
 
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
-    """Walks down a block of rows. The first tiles share out the fetching of the next weights."""
+    """Walks down a block of rows. The tiles share out the fetching of the next weights."""
     cdef int height = 6 if 8 * vectors == REGISTERS else MOST_TILE_ROWS
-    cdef int64_t fetching = tile.product.right.width // LINE
     while rows > 4:
         run_tile(tile, rows, height, vectors)
         rows -= height
         tile.left_rows += height
         tile.output_rows += height
         tile.ahead += tile.depth * tile.ahead_step
-        fetching -= 1
-        if fetching <= 0:
-            tile.ahead, tile.ahead_step = tile.panel, 0
     if rows > 2:
         run_tile(tile, rows, 4, vectors)
     elif rows > 0:

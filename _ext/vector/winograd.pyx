@@ -17,7 +17,7 @@ from tensorlet._ext.vector.epilogue cimport (
 )
 from tensorlet._ext.vector.gemm cimport (
     MOST_BLOCK_ROWS, Packed, Product, Run, add_loop, multiply_each, multiply_time, no_rows,
-    packed_layout, packed_size, panel_count,
+    packed_layout, packed_size,
 )
 from tensorlet._ext.vector.lanes cimport (
     LANES, lane_bits, equal, load_up_to, splat, store, vec,
@@ -244,7 +244,7 @@ cdef class Transform(Kernel):
         size = (self.side + 2) * (self.side + 2) * packed_size(&job.first)
         allocate(call, outputs, FLOAT32, 1, &size)
         job.first.data = <float*>outputs.data
-        parallel_for(call, transform_filters, &job, panel_count(&job.first) * job.first.depth, 500)
+        parallel_for(call, transform_filters, &job, job.first.panels * job.first.depth, 500)
         return DONE
 
 
