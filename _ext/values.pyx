@@ -117,7 +117,7 @@ cdef inline Text text_of(object item) except *:
 cdef inline bint is_dense(object value, object dtype):
     return (
         cnp.PyArray_CheckExact(value)
-        and (<cnp.ndarray>value).descr is dtype
+        and cnp.PyArray_EquivTypes((<cnp.ndarray>value).descr, <cnp.dtype>dtype)
         and cnp.PyArray_ISCARRAY_RO(value)
     )
 

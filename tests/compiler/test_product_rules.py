@@ -234,3 +234,29 @@ def test_an_expansion_runs_with_its_depthwise_convolution(size, taps, stride, pa
         return tf.nn.relu(tf.nn.depthwise_conv2d(x, filters, strides, padding) + normal(70))
 
     assert steady_steps(body, normal(*size, 7)) == ["FusedExpansion"]
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("rate", [2, 3])
+@pytest.mark.parametrize("size", [(23,), (24,), (13, 18)])
+def test_dilation_through_the_batch_is_one_convolution(size, rate, padding):
+    x, filters = normal(2, *size, 5), normal(*(2, 4)[-len(size) :], 5, 7)
+
+    def body(x):
+        y = tf.nn.convolution(
+            tf.ensure_shape(x, (None, *size, 5)), filters, padding=padding, dilations=rate
+        )
+        return tf.nn.relu(y * normal(7, seed=1) + normal(7))
+
+    reshapes = {"EnsureShape", "ExpandDims", "Squeeze"}
+    assert [step for step in steady_steps(body, x) if step not in reshapes] == ["FusedConv2D"]
+
+
+@pytest.mark.parametrize("crops", [[[0, 0], [0, 0]], [[1, 2], [0, 1]], [[3, 0], [0, 0]]])
+def test_any_crop_after_a_depthwise_dilation(crops):
+    def body(x):
+        split = tf.space_to_batch(x, [2, 3], [[2, 2], [1, 2]])
+        y = tf.nn.depthwise_conv2d(split, normal(3, 2, 5, 2), [1] * 4, "VALID")
+        return tf.batch_to_space(y, [2, 3], crops)
+
+    assert check(body, normal(2, 10, 9, 5))

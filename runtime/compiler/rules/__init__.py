@@ -3,6 +3,7 @@
 from tensorlet.compiler.rewriting import RuleSet
 from tensorlet.compiler.rules import (
     convolutions,
+    dilations,
     epilogues,
     expansions,
     layouts,
@@ -21,4 +22,5 @@ ALL = RuleSet(
     subsampling.rule,
     convolutions.rule,
     epilogues.rule,
+    dilations.rule,
 )

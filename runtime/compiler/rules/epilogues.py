@@ -18,7 +18,7 @@ def open_product(rewriter: Rewriter, value: Value) -> Product | None:
     return product if product and rewriter.uses[value] <= 1 else None
 
 
-def _is_per_column(rewriter: Rewriter, product: Product, term: Value) -> bool:
+def is_per_column(rewriter: Rewriter, product: Product, term: Value) -> bool:
     shape = rewriter.fixed_shape(term)
     while shape and shape[0] == 1:
         shape = shape[1:]
@@ -31,7 +31,7 @@ def _with_term(rewriter: Rewriter, node: Node, commutes: bool) -> tuple[Product,
     """The product that a node applies a per-column term to, and that term."""
     for value, term in (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,):
         product = open_product(rewriter, value)
-        if product and not product.clamps and _is_per_column(rewriter, product, term):
+        if product and not product.clamps and is_per_column(rewriter, product, term):
             return product, term
     return None
 
