@@ -5,7 +5,6 @@ other inputs, and returns the new values. `_Step` makes a kernel of it, for reso
 references alike; a sparse step applies the rule to the indexed rows.
 """
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -14,11 +13,11 @@ import numpy as np
 from tensorlet._ext.cell import Cell
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
-from tensorlet.core.errors import require
+from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops.operands import check_indices
 from tensorlet.ops.registry import Effect, op
 from tensorlet.ops.signature import parse
-from tensorlet.ops.variables import as_cell, editing
+from tensorlet.ops.variables import as_cell
 
 Values: TypeAlias = tuple[Array, ...]
 Rule: TypeAlias = Callable[..., Values]
@@ -40,22 +39,37 @@ class _Step:
         gradient_name = "grad" if "grad" in named else "delta"
         gradient = named[gradient_name]
         for name, value in named.items():
-            require(name == gradient_name or value.ndim == 0, f"{name} must be a scalar")
+            if name != gradient_name:
+                if value.ndim:
+                    raise InvalidArgumentError(f"{name} must be a scalar")
+                named[name] = value[()]  # NumPy is much quicker with scalars than with 0-d arrays
 
         def update(values: Sequence[Array], gradient: Array) -> Values:
-            return self.func(*values, *(named | {gradient_name: gradient}).values(), **options)
+            named[gradient_name] = gradient
+            return self.func(*values, *named.values(), **options)
+
+        def step() -> None:
+            drafts = [cell.draft() for cell in cells]
+            try:
+                _check_shapes(drafts, gradient, indices)
+                if indices is None:
+                    _update_all(update, drafts, gradient)
+                else:
+                    _update_rows(update, drafts, gradient, indices)
+            finally:
+                for cell, draft in zip(cells, drafts, strict=True):
+                    cell.store(draft)
 
         cells = [as_cell(handle, gradient.dtype) for handle in inputs[: self.cell_count]]
-        with contextlib.ExitStack() as held:
-            for cell in sorted(cells, key=id):  # one order for all threads, so none deadlocks
-                held.enter_context(cell.lock)
-            drafts = [held.enter_context(editing(cell, cell.dtype)) for cell in cells]
-            _check_shapes(drafts, gradient, indices)
-            if indices is None:
-                _update_all(update, drafts, gradient)
-            else:
-                _update_rows(update, drafts, gradient, indices)
+        _while_holding(sorted(cells, key=id), step)  # one order for all threads, so none deadlocks
         return cells[0]
+
+
+def _while_holding(cells: Sequence[Cell], action: Callable[[], None]) -> None:
+    if not cells:
+        return action()
+    with cells[0].lock:
+        return _while_holding(cells[1:], action)
 
 
 def _check_shapes(values: Sequence[Array], gradient: Array, indices: Array | None) -> None:

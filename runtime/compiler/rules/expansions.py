@@ -45,6 +45,15 @@ def square_of_difference(rewriter: Rewriter, node: Node) -> Value | None:
     return rewriter.emit("Square", rewriter.emit("Sub", *node.inputs))
 
 
+@rule("L2Loss")
+def half_sum_of_squares(rewriter: Rewriter, node: Node) -> Value | None:
+    if node.dtypes[0] != dtypes.FLOAT32:
+        return None
+    squares = rewriter.emit("Reshape", rewriter.emit("Square", *node.inputs), rewriter.array([-1]))
+    total = rewriter.emit("Sum", squares, rewriter.array(0))
+    return rewriter.emit("Mul", total, rewriter.array(0.5, dtypes.FLOAT32))
+
+
 @rule("FloorMod")
 def low_bits(rewriter: Rewriter, node: Node) -> Value | None:
     x, divisor = node.inputs[0], listed(node.inputs[1], 0)
