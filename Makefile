@@ -2,6 +2,7 @@
 
 SYSTEM_PYTHON ?= python3
 PYTHON = .venv/bin/python
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
 NATIVE = setup.py pyproject.toml $(wildcard protos/*.proto) \
 	$(shell find _ext -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
