@@ -130,7 +130,7 @@ cdef object conform(object value, Type declared):
     """A dense array of the declared dtype, or the resource itself."""
     if declared.number == RESOURCE or is_dense(value, declared.dtype) or type(value) is Failure:
         return value
-    return np.require(value, object if declared.number == LIST else declared.dtype, "CAE")
+    return np.require(value, object if declared.number == LIST else declared.dtype, ["C", "A", "E"])
 
 
 cdef int describe_array(Tensor* tensor, cnp.ndarray array, int dtype) except -1:
