@@ -71,6 +71,10 @@ def _import_tensorflow() -> Any:
         raise ImportError(
             f"compare needs TensorFlow; run `pip install tensorflow` first ({error})"
         ) from None
+    except AttributeError as error:
+        raise ImportError(
+            f"TensorFlow fails to import; is NumPy too new for it? ({error})"
+        ) from None
     tf.get_logger().setLevel("ERROR")
     return tf
 
