@@ -5,9 +5,9 @@ FUZZ_SECONDS ?= 1200
 FUZZ_SEED ?= 0
 
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
-# The sanitizer's runtime must load first, and libstdc++ before anything throws.
+# The sanitizers' runtimes must load first, and libstdc++ before anything throws.
 SANITIZED = PYTHONPATH=$(CURDIR)/build/sanitized/lib:$(CURDIR)/tests PYTHONMALLOC=malloc \
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	LD_PRELOAD="$(foreach name,asan ubsan stdc++,$(shell gcc -print-file-name=lib$(name).so))" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:hard_rss_limit_mb=6000 \
 	UBSAN_OPTIONS=print_stacktrace=1 $(PYTHON)
 
@@ -18,7 +18,7 @@ sanitized-build: .venv/with-test
 		$(PYTHON) setup.py --quiet build --build-base build/sanitized --build-lib build/sanitized/lib
 
 sanitize: sanitized-build
-	$(SANITIZED) -m pytest --capture=sys
+	$(SANITIZED) -m pytest --capture=sys --numprocesses=auto --dist=loadfile
 
 build/fuzz/calls.pickle: $(wildcard tests/ops/*.py) | sanitized-build
 	mkdir -p $(@D)
