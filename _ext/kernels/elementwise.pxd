@@ -1,4 +1,4 @@
-from tensorlet._ext.kernels.passes cimport LoopFunction
+from tensorlet._ext.kernels.passes cimport LoopFunction, Pass
 
 
 cdef class Loop:
@@ -8,3 +8,5 @@ cdef class Loop:
 
 
 cdef Loop make_loop(LoopFunction function, double nanoseconds)
+# All of a Program, for `run_block`. The caller keeps the program alive.
+cdef Pass pass_of(object program) except *

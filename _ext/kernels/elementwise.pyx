@@ -300,3 +300,12 @@ cdef class Program(Kernel):
                 share(output, inputs[index])
                 return True
         return False
+
+
+cdef Pass pass_of(object program) except *:
+    cdef Program checked = <Program?>program
+    cdef Pass work
+    memset(&work, 0, sizeof(work))
+    work.instructions, work.instruction_count = checked.instructions, checked.instruction_count
+    work.temporary_count = checked.temporary_count
+    return work

@@ -6,7 +6,7 @@ from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32
 from tensorlet._ext.threads cimport charge, parallel_for
-from tensorlet._ext.vector.epilogue cimport Finishing, finish, scale_of, shift_of
+from tensorlet._ext.vector.epilogue cimport Finishing, complete, finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport LANES, in_register, load_up_to, splat, vec
 from tensorlet._ext.vector.window cimport fits, output_shape, place, read_window
 
@@ -135,7 +135,7 @@ cdef void choose_strip(Job* job) noexcept nogil:
 cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef const Axis* height = &job.height
-    cdef int64_t index, top, skipped, number, pixel
+    cdef int64_t index, top, skipped, number, pixel, length = job.width.steps * job.channels
     cdef Strip strip
     strip.pixels = min(job.width.steps, PIXELS)
     for index in range(start, stop):
@@ -149,8 +149,9 @@ cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexc
         for number in range((job.width.steps + PIXELS - 1) // PIXELS):
             pixel = min(number * PIXELS, job.width.steps - strip.pixels)  # the last one overlaps
             strip.column = pixel * job.width.stride - job.width.before
-            strip.output = (index * job.width.steps + pixel) * job.channels
+            strip.output = index * length + pixel * job.channels
             job.kernel(job, &strip)
+        complete(&job.epilogue, job.output + index * length, length)
 
 
 cdef void describe(

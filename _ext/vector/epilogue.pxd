@@ -5,19 +5,22 @@ from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport Kernel
 from tensorlet._ext.tensor cimport Call, Tensor
+from tensorlet._ext.vector.activation cimport Activation, Formula, activate
 from tensorlet._ext.vector.lanes cimport clamp, load_up_to, splat, store_up_to, vec
 
-cdef struct Epilogue:  # clamp(sums * scale + shift + residual); NULL leaves a term out
+cdef struct Epilogue:  # activation(clamp(sums * scale + shift + residual)); NULL leaves a part out
     const float* scale  # one for each channel
     const float* shift
     const float* residual  # laid out as the output is
     float low
     float high
+    const Formula* activation
 
 
 cdef class Finishing(Kernel):
     cdef bint has_scale, has_shift, has_residual
     cdef float low, high
+    cdef Activation activation
     # Reads the optional inputs, for an output whose last `channels` elements are one row.
     # False if their shapes would make them mean something else.
     cdef bint read_epilogue(
@@ -26,7 +29,7 @@ cdef class Finishing(Kernel):
 
 
 cdef inline Epilogue no_epilogue() noexcept nogil:
-    return Epilogue(NULL, NULL, NULL, -INFINITY, INFINITY)
+    return Epilogue(NULL, NULL, NULL, -INFINITY, INFINITY, NULL)
 
 
 cdef inline vec scale_of(const Epilogue* epilogue, int64_t channel, int64_t count) noexcept nogil:
@@ -40,7 +43,12 @@ cdef inline vec shift_of(const Epilogue* epilogue, int64_t channel, int64_t coun
 cdef inline void finish(
     const Epilogue* epilogue, vec shifted, float* output, int64_t offset, int64_t count
 ) noexcept nogil:
-    """Takes sums that are scaled and shifted the rest of the way, and stores them."""
+    """Adds to, clamps and stores sums that are scaled and shifted. `complete` must follow."""
     if epilogue.residual != NULL:
         shifted += load_up_to(epilogue.residual + offset, count)
     store_up_to(output + offset, clamp(shifted, splat(epilogue.low), splat(epilogue.high)), count)
+
+
+cdef inline void complete(const Epilogue* epilogue, float* stored, int64_t count) noexcept nogil:
+    if epilogue.activation != NULL:
+        activate(epilogue.activation, stored, count)

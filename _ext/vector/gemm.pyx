@@ -1,6 +1,7 @@
 """Matrix multiply: packing, and blocks that fit the caches. See gemm.pxd."""
 
 from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.activation cimport activate_rows
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpose, vec
 from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block
@@ -95,6 +96,11 @@ cdef void run_panel(
             tile.ahead_step = min(<int>(8 * right.width) // <int>rows + 1, LINE)
         run_block(&tile, rows)
         tile.continues = True
+    if product.epilogue.activation != NULL:
+        activate_rows(
+            product.epilogue.activation, product.output + tile.column, output, rows,
+            tile.column_count,
+        )
 
 
 cdef inline void list_rows(

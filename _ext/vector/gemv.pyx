@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t
 
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport finish, scale_of, shift_of
+from tensorlet._ext.vector.epilogue cimport complete, finish, scale_of, shift_of
 from tensorlet._ext.vector.gemm cimport finite_flag
 from tensorlet._ext.vector.lanes cimport (
     LANES, REGISTERS, equal, lane_bits, load, load_up_to, splat, vec,
@@ -120,3 +120,4 @@ cdef void multiply_row(
         nonzero = count_bits(nonzero_bits(row, weights.depth))
         job.skips_zeros = 3 * nonzero < 2 * min(weights.depth, 64)
     parallel_for(call, run_panels, &job, weights.panels, weights.depth * weights.width / 32.0)
+    complete(epilogue, output, weights.columns)

@@ -8,7 +8,9 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, may_overwrite
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, share
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, finish, scale_of, shift_of
+from tensorlet._ext.vector.epilogue cimport (
+    Epilogue, Finishing, complete, finish, scale_of, shift_of,
+)
 from tensorlet._ext.vector.functions cimport exp, log
 from tensorlet._ext.vector.lanes cimport (
     LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat,
@@ -108,6 +110,7 @@ cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worke
             centered *= scale_of(&job.epilogue, column, length - column)
             centered += shift_of(&job.epilogue, column, length - column)
             finish(&job.epilogue, centered, job.target, row * length + column, length - column)
+    complete(&job.epilogue, job.target + start * length, (stop - start) * length)
 
 
 cdef int prepare(Call* call, Job* job, Tensor** inputs, Tensor* output) except -1 nogil:

@@ -13,7 +13,7 @@ from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport (
-    Epilogue, Finishing, finish, no_epilogue, scale_of, shift_of,
+    Epilogue, Finishing, complete, finish, no_epilogue, scale_of, shift_of,
 )
 from tensorlet._ext.vector.gemm cimport (
     MOST_BLOCK_ROWS, Packed, Product, Run, add_loop, multiply_each, multiply_time, no_rows,
@@ -187,6 +187,8 @@ cdef inline bint restore_tile(
                     zero_if_finite += line[column] - line[column]
                     finish(&epilogue, line[column] * scale + shift, output, offset, lanes)
                     offset += channels
+    for row in range(rows):
+        complete(&epilogue, output + (corner + row * width + left) * channels, columns * channels)
     return not lane_bits(~equal(zero_if_finite, splat(0)))
 
 

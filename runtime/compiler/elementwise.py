@@ -8,12 +8,13 @@ import numpy as np
 
 from tensorlet._ext.kernels import scalar_loops
 from tensorlet._ext.kernels.elementwise import Loop, Program, Rule, ufunc_loop
+from tensorlet._ext.vector.activation import Activation
 from tensorlet._ext.vector.maps import LOOPS as FLOAT32_LOOPS
-from tensorlet.compiler.nodes import known
+from tensorlet.compiler.nodes import CONSTANT, known
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
-from tensorlet.graph.form import Node, Value
+from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.registry import Effect, Op
 
 
@@ -140,6 +141,15 @@ def program(
         numbers[node.outputs[0]] = local[-1]
     input_dtypes = [dtypes.number_of(value.dtype) for value in inputs]
     return Program(input_dtypes, instructions, [numbers[value] for value in outputs], checks)
+
+
+def activation_kernel(formula: Graph) -> Activation:
+    """For a float32 function of one argument, whose constants are scalars."""
+    members = [(node, found) for node in formula.nodes if (found := recipe(node))]
+    operands = (value for node in formula.nodes for value in node.inputs)
+    constants = {value: known(value) for value in operands if value.node.op is CONSTANT}
+    kernel = program(members, [*formula.arguments, *constants], formula.results)
+    return Activation(kernel, np.array([*constants.values()]).tolist())
 
 
 def single_op_kernel(node: Node) -> Program | None:

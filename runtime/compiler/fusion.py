@@ -8,11 +8,12 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler.nodes import constant
+from tensorlet.compiler.elementwise import activation_kernel
+from tensorlet.compiler.nodes import constant, followed_by
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.graph.form import Graph, Node, Value, argument, make_node
@@ -47,6 +48,7 @@ class Product:
     """A float32 kernel that can finish with clamp(sums * scale + shift + residual, low, high).
 
     Attributes:
+        activation: An elementwise function to apply after that.
         reference: The kernel's work in plainer nodes, as a function of `operands`.
         columns: The output's last axes, which a scale or shift may vary along. None if they are
             one axis of unknown size.
@@ -63,6 +65,7 @@ class Product:
     residual: Value | None = None
     low: float = -math.inf
     high: float = math.inf
+    activation: Graph | None = None
 
     @property
     def attrs(self) -> Attrs:
@@ -73,12 +76,19 @@ class Product:
         return node.attrs
 
     @property
-    def clamps(self) -> bool:
-        return (self.low, self.high) != (-math.inf, math.inf)
+    def is_linear(self) -> bool:
+        return (self.low, self.high) == (-math.inf, math.inf) and not self.activation
 
     def node(self) -> Node:
         terms = (self.scale, self.shift, self.residual)
-        epilogue = (bool(self.scale), bool(self.shift), bool(self.residual), self.low, self.high)
+        epilogue = _Epilogue(
+            bool(self.scale),
+            bool(self.shift),
+            bool(self.residual),
+            self.low,
+            self.high,
+            self.activation,
+        )
         return fused_node(
             self.name,
             self.reference.nodes[-1],
@@ -89,19 +99,27 @@ class Product:
         )
 
 
-_Epilogue = tuple[bool, bool, bool, float, float]
-_PLAIN: _Epilogue = (False, False, False, -math.inf, math.inf)
+class _Epilogue(NamedTuple):
+    """Refers to no values, so that a plan does not keep the graph alive."""
+
+    has_scale: bool = False
+    has_shift: bool = False
+    has_residual: bool = False
+    low: float = -math.inf
+    high: float = math.inf
+    activation: Graph | None = None
 
 
 def _finishing_kernel(kernel: Callable[[], "Finishing"], epilogue: _Epilogue) -> "Kernel":
-    return kernel().finishing(*epilogue)
+    activation = activation_kernel(epilogue.activation) if epilogue.activation else None
+    return kernel().finishing(*epilogue[:-1], activation)
 
 
 def _unfused(
     name: str, kernel: Callable[[], "Finishing"], reference: Graph, epilogue: _Epilogue
 ) -> Graph:
     """The kernel with its epilogue as separate ops or, if it has none, the plain ops."""
-    if epilogue == _PLAIN:
+    if epilogue == _Epilogue():
         return reference
     bare = Product(name, kernel, tuple(reference.arguments), reference, None).node()
     graph = Graph(list(reference.arguments), [bare])
@@ -114,7 +132,7 @@ def _unfused(
         if is_present:
             graph.arguments.append(argument(op, dtypes.FLOAT32, bare.origin))
             apply(op, graph.arguments[-1])
-    for op, bound in zip(("Maximum", "Minimum"), epilogue[3:], strict=True):
+    for op, bound in (("Maximum", epilogue.low), ("Minimum", epilogue.high)):
         apply(op, constant(np.array(bound, dtypes.FLOAT32), dtypes.FLOAT32))
     graph.results = graph.nodes[-1].outputs
-    return graph
+    return followed_by(graph, epilogue.activation) if epilogue.activation else graph

@@ -105,3 +105,10 @@ def extract(nodes: Sequence[Node], inputs: Sequence[Value], results: Sequence[Va
         graph.nodes.append(copy)
     graph.results = [copies[value] for value in results]
     return graph
+
+
+def followed_by(first: Graph, second: Graph) -> Graph:
+    """Passes the results of one graph to a copy of another."""
+    copy = extract(second.nodes, second.arguments, second.results)
+    rename(copy, dict(zip(copy.arguments, first.results, strict=True)))
+    return Graph(first.arguments, first.nodes + copy.nodes, copy.results)

@@ -59,7 +59,8 @@ class Rewriter(Builder):
     Attributes:
         early: The nodes that were moved out of a block which may never run, with that block.
         cells: The variables that the prelude reads, with the shapes that rules rely on.
-        notes: What rules recorded about values, for later rules.
+        notes: The product that a rule put behind a value, for later rules.
+        formulas: For a value that is elementwise in one other, that one and the nodes between.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class Rewriter(Builder):
         self.early: dict[Node, Graph] = {}
         self.cells: dict[Cell, Shape] = {}
         self.notes: dict[Value, Any] = {}
+        self.formulas: dict[Value, tuple[Value, list[Node]]] = {}
         self._open = [self.prelude, self.nodes]
         self._block = graph
         self._floor = BODY  # the innermost branch, which only the prelude may take nodes from

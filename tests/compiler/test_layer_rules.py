@@ -95,7 +95,7 @@ def test_transposes_between_layers_cancel():
         return first(tf.nn.conv2d(last(y), normal(2, 2, 5, 3), 1, "VALID"))
 
     steps = steady_steps(network, normal(2, 4, 6, 7))
-    assert steps == ["Transpose", "FusedConv2D", "FusedElementwise", "FusedConv2D", "Transpose"]
+    assert steps == ["Transpose", "FusedConv2D", "FusedConv2D", "Transpose"]
 
 
 def test_a_transposed_convolution_with_channels_first():

@@ -1,5 +1,7 @@
 """Products become one step together with the ops around them, and near misses keep the answer."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -31,6 +33,12 @@ EPILOGUES = {
     "residual": lambda y, other: tf.nn.relu6(other + y * GAIN + BIAS),
     "nested clamps": lambda y, _: tf.clip_by_value(tf.minimum(tf.nn.relu(y), 2.0), -1.0, 1.0),
     "disjoint clamps": lambda y, _: tf.maximum(tf.minimum(y, -1.0), 3.0),
+    "swish": lambda y, other: tf.nn.silu(y + BIAS + other),
+    "hard swish": lambda y, _: y * tf.nn.relu6(y + 3) / 6,
+    "gelu": lambda y, _: tf.nn.gelu(y + BIAS),
+    "approximate gelu": lambda y, _: tf.nn.gelu(y, approximate=True),
+    "mish": lambda y, _: y * tf.tanh(tf.nn.softplus(y)),
+    "one function after another": lambda y, _: 1 - tf.nn.relu(tf.sin(tf.nn.relu(y) - 1)) * 2,
 }
 
 
@@ -55,6 +63,14 @@ NEAR_MISSES = {
     "added to itself": lambda y: y + y,
     "shared product": lambda y: [y, y + BIAS, tf.nn.relu(y)],
     "shared sum": lambda y: [biased := y + BIAS, tf.nn.relu(biased), biased * GAIN],
+    "shared gate": lambda y: [gate := tf.sigmoid(y), gate * y],
+    "shared source of a gate": lambda y: [y, tf.sigmoid(y) * y],
+    "gate from another product": lambda y: tf.sigmoid(y @ normal(6, 6)) * y,
+    "bias after an activation": lambda y: tf.nn.relu(tf.tanh(y) + BIAS) * GAIN,
+    "residual after an activation": lambda y: tf.tanh(y) + tf.reverse(y, [0]),
+    "activation that adds an axis": lambda y: tf.tanh(y) * normal(1, 1, 1),
+    "long activation": lambda y: functools.reduce(lambda z, k: tf.sin(z) + k, range(30), y),
+    "long gate": lambda y: functools.reduce(lambda z, k: tf.sin(z) + k, range(30), y) * y,
     "bounds for each column": lambda y: tf.maximum(y, BIAS),
     "crossed bounds": lambda y: tf.raw_ops.ClipByValue(t=y, clip_value_min=1, clip_value_max=0),
     "bound that adds an axis": lambda y: tf.minimum(y, np.ones((1, 1, 1), np.float32)),
@@ -72,6 +88,31 @@ def test_near_misses(name):
 @pytest.mark.parametrize("shape", [(6,), (6, 1), (), (3, 6, 6), (1, 6, 6), (4, 6)])
 def test_a_residual_that_broadcasts_or_does_not_fit(shape):
     check(lambda x, other: tf.nn.relu(x @ W + BIAS + other), X, normal(*shape))
+
+
+def test_an_activation_follows_a_residual_that_broadcasts():
+    assert check(lambda x, other: tf.nn.silu(x @ W + other), X, normal(3, 1, 6))
+
+
+@pytest.mark.parametrize("rows", [1, 7, 300])
+@pytest.mark.parametrize(("depth", "columns"), [(9, 3), (40, 64), (800, 150), (20, 1100)])
+def test_an_activation_meets_each_result_once(rows, depth, columns):
+    weights = normal(depth, columns) / depth
+    assert steady_steps(lambda x: 3 - tf.exp(x @ weights), normal(rows, depth)) == ["FusedMatMul"]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: tf.nn.conv2d(x, normal(3, 3, 18, 21) / 12, 1, "SAME"),
+        lambda x: tf.nn.conv2d(x, normal(2, 2, 6, 21), 1, "SAME"),
+        lambda x: tf.nn.depthwise_conv2d(x, normal(3, 3, 18, 1), [1] * 4, "SAME"),
+        lambda x: tf.einsum("abcd,abed->abce", x, x),
+        lambda x: tf.nn.batch_normalization(x, *tf.nn.moments(x, -1, keepdims=True), 1, 2, 0.1),
+    ],
+)
+def test_every_kind_of_product_applies_an_activation(layer):
+    assert len(steady_steps(lambda x: 3 - tf.sin(layer(x)), normal(2, 11, 9, 18))) == 1
 
 
 def test_a_single_column_is_broadcast_by_its_bias():
@@ -92,9 +133,9 @@ def test_empty_and_mismatched_operands():
     assert program.check(X, W[:, :4]) is None
 
 
-def test_a_bias_moves_ahead_of_a_reshape():
+def test_a_bias_and_an_activation_move_ahead_of_a_reshape():
     def heads(x):
-        return tf.nn.relu(tf.reshape(x @ W, [-1, 2, 3]) + normal(2, 3))
+        return tf.nn.gelu(tf.reshape(x @ W, [-1, 2, 3]) + normal(2, 3))
 
     assert steady_steps(heads, X) == ["FusedMatMul", "Reshape"]
 
@@ -190,7 +231,7 @@ def bottleneck(x, taps, padding):
         return tf.nn.conv2d(x, normal(*shape) / 8, 1, padding) + normal(shape[-1])
 
     x = layer(x, 1, 1, 5, 20)
-    inner = tf.nn.relu(layer(layer(x, 1, 1, 20, 16), *taps, 16, 17, padding=padding))
+    inner = tf.nn.silu(layer(layer(x, 1, 1, 20, 16), *taps, 16, 17, padding=padding))
     return tf.nn.relu(layer(inner, 1, 1, 17, 20) + (x if padding == "SAME" else 1))
 
 
@@ -227,11 +268,12 @@ def test_zeros_in_a_row_still_meet_weights_that_are_not_finite(weight):
         (3, 1, [[0, 0], [9, 8], [0, 1], [0, 0]]),
     ],
 )
-def test_an_expansion_runs_with_its_depthwise_convolution(size, taps, stride, padding):
+@pytest.mark.parametrize("activate", [tf.nn.relu6, tf.nn.silu])
+def test_an_expansion_runs_with_its_depthwise_convolution(activate, size, taps, stride, padding):
     def body(x):
-        x = tf.nn.relu6(tf.nn.conv2d(x, normal(1, 1, 7, 70), 1, "SAME") * normal(70) + 0.5)
+        x = activate(tf.nn.conv2d(x, normal(1, 1, 7, 70), 1, "SAME") * normal(70) + 0.5)
         strides, filters = [1, stride, stride, 1], normal(taps, taps, 70, 1)
-        return tf.nn.relu(tf.nn.depthwise_conv2d(x, filters, strides, padding) + normal(70))
+        return activate(tf.nn.depthwise_conv2d(x, filters, strides, padding) + normal(70))
 
     assert steady_steps(body, normal(*size, 7)) == ["FusedExpansion"]
 

@@ -2,6 +2,7 @@
 
 from tensorlet.compiler.rewriting import RuleSet
 from tensorlet.compiler.rules import (
+    activations,
     convolutions,
     dilations,
     epilogues,
@@ -23,4 +24,5 @@ ALL = RuleSet(
     convolutions.rule,
     epilogues.rule,
     dilations.rule,
+    activations.rule,
 )

@@ -45,7 +45,7 @@ def dilate_directly(rewriter: Rewriter, node: Node) -> Value | None:
     product = open_product(rewriter, image or node.inputs[0])
     if not product or product.name not in _CONVOLUTIONS:
         return None
-    if product.scale or product.shift or product.residual or product.clamps:
+    if product.scale or product.shift or product.residual or not product.is_linear:
         return None
     attrs, (source, filters) = product.attrs, product.operands[:2]
     if attrs["padding"] != "VALID" or {*attrs["strides"], *attrs["dilations"]} != {1}:

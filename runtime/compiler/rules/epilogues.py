@@ -31,7 +31,7 @@ def _with_term(rewriter: Rewriter, node: Node, commutes: bool) -> tuple[Product,
     """The product that a node applies a per-column term to, and that term."""
     for value, term in (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,):
         product = open_product(rewriter, value)
-        if product and not product.clamps and is_per_column(rewriter, product, term):
+        if product and product.is_linear and is_per_column(rewriter, product, term):
             return product, term
     return None
 
@@ -70,7 +70,7 @@ def absorb_scale(rewriter: Rewriter, node: Node) -> Value | None:
 def absorb_residual(rewriter: Rewriter, node: Node) -> Value | None:
     for value, residual in (node.inputs[::-1], node.inputs):
         product = open_product(rewriter, value)
-        if not product or not product.takes_residual or product.residual or product.clamps:
+        if not (product and product.takes_residual and product.is_linear) or product.residual:
             continue
         if PRELUDE < rewriter.level(residual) <= rewriter.level(value):
             return add_product(rewriter, replace(product, residual=residual))
@@ -90,7 +90,7 @@ def _bounds(node: Node) -> tuple[float | None, float | None]:
 
 @rule("Relu", "Relu6", "Maximum", "Minimum", "ClipByValue")
 def absorb_clamp(rewriter: Rewriter, node: Node) -> Value | None:
-    if not (product := open_product(rewriter, node.inputs[0])):
+    if not (product := open_product(rewriter, node.inputs[0])) or product.activation:
         return None
     low, high = _bounds(node)
     if low is None or high is None or not low <= high:
@@ -114,7 +114,7 @@ def reshape_afterwards(rewriter: Rewriter, node: Node) -> Value | None:
     if not reshape or rewriter.uses[node.inputs[0]] > 1 or node.attrs.get("data_format") == "NCHW":
         return None
     source, sizes = reshape.inputs
-    if not (product := open_product(rewriter, source)) or product.clamps:
+    if not (product := open_product(rewriter, source)) or not product.is_linear:
         return None
     terms = []
     for term in node.inputs[1:]:

@@ -25,6 +25,7 @@ def small_power(rewriter: Rewriter, node: Node) -> Value | None:
     base, exponent = node.inputs[0], listed(node.inputs[1], 0)
     if exponent not in (2, 3) or node.dtypes[0] not in (dtypes.FLOAT32, dtypes.FLOAT64):
         return None
+    rewriter.uses[base] += exponent == 3
     square = rewriter.emit("Square", base)
     return square if exponent == 2 else rewriter.emit("Mul", square, base)
 

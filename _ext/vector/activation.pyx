@@ -1,0 +1,80 @@
+"""Runs an elementwise program over part of another kernel's output. See activation.pxd."""
+
+cimport cython
+from libc.stdint cimport uintptr_t
+
+from tensorlet._ext.kernels.elementwise cimport pass_of
+from tensorlet._ext.kernels.passes cimport BLOCK, run_block
+from tensorlet._ext.vector.lanes cimport LANES, load, load_part, store, store_part
+
+cdef enum:
+    PADDING = 16  # loops write whole multiples of this many floats
+
+
+@cython.final
+cdef class Activation:
+    """`program` takes the values, then `constants`, and has only float32 operands."""
+
+    def __init__(self, program, constants):
+        self.program, self.formula.work = program, pass_of(program)
+        if max(self.formula.work.instruction_count, len(constants)) > MOST_OPS:
+            raise ValueError("the activation is too long")
+        self.formula.work.temporary_bytes = BLOCK * sizeof(float)
+        self.formula.constant_count = len(constants)
+        for index, constant in enumerate(constants):
+            self.formula.constants[index] = constant
+
+
+cdef inline float* aligned(float* address) noexcept nogil:
+    return <float*>((<uintptr_t>address + 63) & -64)
+
+
+cdef void apply(const Formula* formula, float* block, int64_t count) noexcept nogil:
+    """May write the padding."""
+    cdef float temporaries[MOST_OPS * BLOCK + PADDING]
+    cdef char* values[2 * MOST_OPS + 1]
+    cdef Py_ssize_t steps[2 * MOST_OPS + 1]
+    cdef Pass work = formula.work
+    cdef int index
+    values[0], steps[0], work.outputs = <char*>block, sizeof(float), values
+    for index in range(formula.constant_count):
+        values[index + 1], steps[index + 1] = <char*>&formula.constants[index], 0
+    run_block(&work, <char*>aligned(temporaries), values, steps, 0, count)
+
+
+cdef inline void copy(float* target, const float* source, int64_t count) noexcept nogil:
+    cdef int64_t index, rest = count % LANES
+    for index in range(count // LANES):
+        store(target + index * LANES, load(source + index * LANES))
+    if rest:
+        store_part(target + count - rest, load_part(source + count - rest, rest), rest)
+
+
+cdef void activate_rows(
+    const Formula* formula, float* values, const int64_t* offsets, int64_t rows, int64_t columns
+) noexcept nogil:
+    """Gathers rows into blocks, unless they already follow each other."""
+    cdef float memory[BLOCK + 2 * PADDING]
+    cdef float* block = aligned(memory)
+    cdef int64_t row, count
+    if rows > 1 and offsets[rows - 1] - offsets[0] == (rows - 1) * columns:
+        activate(formula, values + offsets[0], rows * columns)
+        return
+    while rows:
+        count = min(rows, BLOCK // columns)
+        for row in range(count):
+            copy(block + row * columns, values + offsets[row], columns)
+        apply(formula, block, count * columns)
+        for row in range(count):
+            copy(values + offsets[row], block + row * columns, columns)
+        rows, offsets = rows - count, offsets + count
+
+
+cdef void activate(const Formula* formula, float* values, int64_t count) noexcept nogil:
+    cdef int64_t length, done = 0, whole = count - count % PADDING
+    while done < whole:
+        length = min(whole - done, BLOCK)
+        apply(formula, values + done, length)
+        done += length
+    if done < count:
+        activate_rows(formula, values, &done, 1, count - done)
