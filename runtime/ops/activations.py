@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tensorlet._ext.vector import rows
+from tensorlet._ext.vector.channels import BiasGradient
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -13,8 +14,8 @@ from tensorlet.ops import shapes
 from tensorlet.ops.registry import Decorated, Static, op
 from tensorlet.ops.windows import is_channels_first
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_SATURATION = 1.7580993408473768
+SELU_SCALE = 1.0507009873554805
+SELU_SATURATION = 1.7580993408473768
 
 _row_op = partial(op, shape=shapes.same, types=dtypes.FLOATS, widen=True)
 
@@ -47,7 +48,7 @@ def elu(x: Array) -> Array:
 
 @_activation("Selu(features: T) -> activations: T")
 def selu(x: Array) -> Array:
-    return np.where(x < 0, _SELU_SATURATION * np.expm1(x), _SELU_SCALE * x)
+    return np.where(x < 0, SELU_SATURATION * np.expm1(x), SELU_SCALE * x)
 
 
 @_activation("Softplus(features: T) -> activations: T")
@@ -90,7 +91,7 @@ def elu_gradient(gradients: Array, y: Array) -> Array:
 
 @_activation("SeluGrad(gradients: T, outputs: T) -> backprops: T")
 def selu_gradient(gradients: Array, y: Array) -> Array:
-    return _chain(gradients, np.where(y < 0, y + _SELU_SATURATION, _SELU_SCALE))
+    return _chain(gradients, np.where(y < 0, y + SELU_SATURATION, SELU_SCALE))
 
 
 @_activation("SoftplusGrad(gradients: T, features: T) -> backprops: T")
@@ -150,6 +151,7 @@ def _bias_shape(gradient: Static, *, data_format: str) -> Shape:
 @op(
     "BiasAddGrad(out_backprop: T; data_format: string = 'NHWC') -> output: T",
     shape=_bias_shape,
+    native=lambda *, data_format: None if is_channels_first(data_format) else BiasGradient(),
     types=dtypes.NUMBERS,
     widen=True,
 )

@@ -5,6 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tensorlet._ext.vector.taps import (
+    DepthwiseFilterGradient,
+    DepthwiseInputGradient,
+    Dilation,
+    FilterGradient,
+    Sliding,
+)
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -165,10 +172,22 @@ def _stated_shape(position: int) -> Callable[..., Shape]:
 
 
 def _convolution(
-    declaration: str, spatial_rank: int, kernel: AnyFunction, shape: AnyFunction
+    declaration: str,
+    spatial_rank: int,
+    kernel: AnyFunction,
+    shape: AnyFunction,
+    native: type[Sliding] | None = None,
 ) -> None:
-    rule = windowed(spatial_rank, shape)
-    op(declaration, shape=rule, types=dtypes.REALS, widen=True)(windowed(spatial_rank, kernel))
+    def native_kernel(window: Window) -> Sliding | None:
+        return None if native is None or window.channels_first else native(window)
+
+    op(
+        declaration,
+        shape=windowed(spatial_rank, shape),
+        native=native and windowed(spatial_rank, native_kernel),
+        types=dtypes.REALS,
+        widen=True,
+    )(windowed(spatial_rank, kernel))
 
 
 _convolution(f"Conv2D(input: T, filter: T; {_CONV_2D}) -> output: T", 2, convolve, _convolved_shape)
@@ -189,22 +208,22 @@ _convolution(
 _convolution(
     "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, out_backprop: T; "
     f"{_PLANE}) -> output: T",
-    2, depthwise_input_gradient, _stated_shape(0),
+    2, depthwise_input_gradient, _stated_shape(0), DepthwiseInputGradient,
 )  # fmt: skip
 _convolution(
     "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_CONV_2D}) -> output: T",
-    2, filter_gradient, _stated_shape(1),
+    2, filter_gradient, _stated_shape(1), FilterGradient,
 )  # fmt: skip
 _convolution(
     "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_CONV_3D}) -> output: T",
-    3, filter_gradient, _stated_shape(1),
+    3, filter_gradient, _stated_shape(1), FilterGradient,
 )  # fmt: skip
 _convolution(
     "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_PLANE}) -> output: T",
-    2, depthwise_filter_gradient, _stated_shape(1),
+    2, depthwise_filter_gradient, _stated_shape(1), DepthwiseFilterGradient,
 )  # fmt: skip
 
 
@@ -270,7 +289,7 @@ def _patches_shape(window: Window, taps: Sequence[int], images: Static) -> Shape
 
 _convolution(
     f"Dilation2D(input: T, filter: T; {_STEPS}, rates: list(int)) -> output: T",
-    2, dilate, _dilated_shape,
+    2, dilate, _dilated_shape, Dilation,
 )  # fmt: skip
 op(
     f"ExtractImagePatches(images: T; ksizes: list(int), {_STEPS}, rates: list(int)) -> patches: T",

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from tensorlet._ext.vector.channels import BatchNorm, BatchNormGradient
 from tensorlet._ext.vector.pooling import LocalResponse
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
@@ -52,15 +53,30 @@ def _batch_norm_shapes(x: Static, scale: Static, *_: Static) -> tuple[Shape, ...
     return x.shape, *[scale.shape] * 4
 
 
+def _native_batch_norm(
+    is_v3: bool,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> BatchNorm | None:
+    if is_channels_first(data_format):
+        return None
+    return BatchNorm(epsilon, exponential_avg_factor, is_training, has_spare_output=is_v3)
+
+
 @_batch_norm_op(
     f"FusedBatchNorm(x: T, scale: T, offset: T, mean: T, variance: T; {_FORWARD}) -> "
     "y: T, batch_mean: T, batch_variance: T, reserve_space_1: T, reserve_space_2: T",
     shape=_batch_norm_shapes,
+    native=functools.partial(_native_batch_norm, False),
 )
 @_batch_norm_op(
     f"FusedBatchNormV2(x: T, scale: U, offset: U, mean: U, variance: U; {_FORWARD}) -> "
     "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U",
     shape=_batch_norm_shapes,
+    native=functools.partial(_native_batch_norm, False),
 )
 def batch_norm(
     x: Array,
@@ -102,6 +118,7 @@ def batch_norm(
     f"FusedBatchNormV3(x: T, scale: U, offset: U, mean: U, variance: U; {_FORWARD}) -> y: T, "
     "batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U, reserve_space_3: U",
     shape=lambda *inputs: (*_batch_norm_shapes(*inputs), ()),
+    native=functools.partial(_native_batch_norm, True),
 )
 def batch_norm_v3(
     *inputs: Array,
@@ -124,23 +141,29 @@ def _gradient_shapes(gradient: Static, x: Static, scale: Static, *_: Static) -> 
     return x.shape, scale.shape, scale.shape, (0,), (0,)
 
 
-@_batch_norm_op(
+def _native_gradient(
+    *, epsilon: float, data_format: str, is_training: bool
+) -> BatchNormGradient | None:
+    return None if is_channels_first(data_format) else BatchNormGradient(epsilon, is_training)
+
+
+_gradient_op = functools.partial(_batch_norm_op, shape=_gradient_shapes, native=_native_gradient)
+
+
+@_gradient_op(
     "FusedBatchNormGrad(y_backprop: T, x: T, scale: T, reserve_space_1: T, reserve_space_2: T; "
     f"{_SETTINGS}) -> x_backprop: T, scale_backprop: T, offset_backprop: T, reserve_space_3: T, "
     "reserve_space_4: T",
-    shape=_gradient_shapes,
 )
-@_batch_norm_op(
+@_gradient_op(
     "FusedBatchNormGradV2(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
     f"reserve_space_2: U; {_SETTINGS}) -> x_backprop: T, scale_backprop: U, offset_backprop: U, "
     "reserve_space_3: U, reserve_space_4: U",
-    shape=_gradient_shapes,
 )
-@_batch_norm_op(
+@_gradient_op(
     "FusedBatchNormGradV3(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
     f"reserve_space_2: U, reserve_space_3: U; {_SETTINGS}) -> x_backprop: T, scale_backprop: U, "
     "offset_backprop: U, reserve_space_4: U, reserve_space_5: U",
-    shape=_gradient_shapes,
 )
 def batch_norm_gradient(
     gradient: Array,

@@ -7,6 +7,7 @@ from tensorlet.compiler.rules import (
     dilations,
     epilogues,
     expansions,
+    gradients,
     layouts,
     normalizations,
     products,
@@ -16,6 +17,7 @@ from tensorlet.compiler.rules import (
 
 ALL = RuleSet(
     expansions.rule,
+    gradients.rule,
     layouts.rule,
     simplifications.rule,
     normalizations.rule,

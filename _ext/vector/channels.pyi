@@ -1,0 +1,11 @@
+from tensorlet._ext.kernel import Kernel
+
+class BiasGradient(Kernel): ...
+
+class BatchNorm(Kernel):
+    def __init__(
+        self, epsilon: float, latest_weight: float, is_training: bool, has_spare_output: bool
+    ) -> None: ...
+
+class BatchNormGradient(Kernel):
+    def __init__(self, epsilon: float, is_training: bool) -> None: ...
