@@ -2,7 +2,7 @@
 
 from libc.math cimport ceil
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport (
@@ -13,10 +13,10 @@ from tensorlet._ext.kernels.strided cimport (
 )
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index,
+    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, STRING, Call, Tensor, extent, integer_at, is_index,
     item_size,
 )
-from tensorlet._ext.threads cimport charge
+from tensorlet._ext.threads cimport charge, parallel_for
 
 ctypedef fused number:
     float
@@ -172,4 +172,42 @@ cdef class Tile(Kernel):
             if multiply_overflows(shape[axis], x.shape[axis], &shape[axis]):
                 return DECLINED
         materialize(call, outputs, x, &view, x.rank, shape)
+        return DONE
+
+
+cdef struct Band:
+    const Tensor* matrices
+    char* target
+    int64_t lower
+    int64_t upper
+
+
+cdef void copy_band(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Band* band = <const Band*>context
+    cdef const Tensor* x = band.matrices
+    cdef int64_t height = x.shape[x.rank - 2], width = x.shape[x.rank - 1], row, first, end, at
+    cdef int64_t item = item_size(x.dtype)
+    for row in range(start, stop):
+        first = max(row % height - band.lower, 0) if band.lower >= 0 else 0
+        end = min(row % height + band.upper + 1, width) if band.upper >= 0 else width
+        memset(band.target + row * width * item, 0, width * item)
+        if first < end:
+            at = (row * width + first) * item
+            memcpy(band.target + at, x.data + at, (end - first) * item)
+
+
+cdef class BandPart(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        if not is_plain(x) or x.dtype == STRING or x.rank < 2 or not x.size:
+            return DECLINED
+        if not (is_index_scalar(inputs[1]) and is_index_scalar(inputs[2])):
+            return DECLINED
+        cdef int64_t lower = integer_at(inputs[1], 0), upper = integer_at(inputs[2], 0)
+        cdef int64_t width = x.shape[x.rank - 1]
+        if lower > x.shape[x.rank - 2] or upper > width:
+            return DECLINED
+        allocate(call, outputs, x.dtype, x.rank, x.shape)
+        cdef Band band = Band(x, outputs.data, lower, upper)
+        parallel_for(call, copy_band, &band, x.size // width, 10 + 0.1 * width)
         return DONE

@@ -4,6 +4,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from tensorlet._ext.kernel cimport DONE, Kernel, invalid
 from tensorlet._ext.kernels.hashing cimport concatenate, fingerprint, siphash
+from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport (
     MAX_DIGITS,
     allocate_matrix,
@@ -11,7 +12,6 @@ from tensorlet._ext.kernels.text cimport (
     are_row_splits,
     decimal,
     join,
-    set_integer,
     text_of,
 )
 from tensorlet._ext.memory cimport checked_size, scratch, text_space

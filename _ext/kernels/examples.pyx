@@ -18,12 +18,12 @@ from tensorlet._ext.kernels.features cimport (
     read_values,
 )
 from tensorlet._ext.kernels.hashing cimport digest, scatter
+from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport (
     allocate_matrix,
     allocate_vector,
     mean_size,
     same_text,
-    set_integer,
     text_of,
 )
 from tensorlet._ext.memory cimport allocate, checked_size, scratch

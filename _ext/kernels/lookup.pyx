@@ -14,7 +14,8 @@ from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.hashing cimport WORD, digest, scatter
-from tensorlet._ext.kernels.text cimport append, same_text, set_integer, text_of, total_size
+from tensorlet._ext.kernels.operands cimport set_integer
+from tensorlet._ext.kernels.text cimport append, same_text, text_of, total_size
 from tensorlet._ext.memory cimport allocate, text_space
 from tensorlet._ext.tensor cimport (
     INT64,

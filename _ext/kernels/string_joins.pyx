@@ -4,7 +4,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DONE, Kernel, invalid
-from tensorlet._ext.kernels.text cimport allocate_vector, are_row_splits, join, set_integer, text_of
+from tensorlet._ext.kernels.operands cimport set_integer
+from tensorlet._ext.kernels.text cimport allocate_vector, are_row_splits, join, text_of
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
 from tensorlet._ext.tensor cimport (
     MAX_RANK,

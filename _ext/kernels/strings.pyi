@@ -13,9 +13,6 @@ class Substring(Kernel):
 
 class FormatIntegers(Kernel): ...
 
-class ParseDecimals(Kernel):
-    def __init__(self, dtype: int) -> None: ...
-
 class DecodeUtf8(Kernel):
     def __init__(self, splits_dtype: int, gives_offsets: bool) -> None: ...
 

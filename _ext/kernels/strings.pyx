@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, invalid
+from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport (
     MAX_DIGITS,
     allocate_texts,
@@ -13,14 +14,11 @@ from tensorlet._ext.kernels.text cimport (
     is_plain_ascii,
     is_space,
     mean_size,
-    set_integer,
     slice_of,
     total_size,
 )
 from tensorlet._ext.memory cimport allocate, text_space
 from tensorlet._ext.tensor cimport (
-    FLOAT32,
-    FLOAT64,
     INT32,
     INT64,
     MAX_RANK,
@@ -200,56 +198,6 @@ cdef class FormatIntegers(Kernel):
         for index in range(outputs.size):
             (<Text*>outputs.data)[index] = decimal(integer_at(inputs[0], index), room)
             room += MAX_DIGITS
-        return DONE
-
-
-cdef enum:
-    EXACT_DIGITS = 15  # a double holds such integers, so one division rounds them correctly
-
-
-cdef bint read_decimal(Text text, bint allows_point, double* value) noexcept nogil:
-    """Reads a short number of the form -12.5, and refuses all others."""
-    cdef bint is_negative = text.size > 0 and text.data[0] == c"-"
-    cdef int64_t at, digits = 0, mantissa = 0, divisor = 0
-    for at in range(is_negative, text.size):
-        if c"0" <= text.data[at] <= c"9" and digits < EXACT_DIGITS:
-            mantissa = mantissa * 10 + (text.data[at] - c"0")
-            divisor *= 10
-            digits += 1
-        elif text.data[at] == c"." and allows_point and divisor == 0:
-            divisor = 1
-        else:
-            return False
-    value[0] = (-1.0 if is_negative else 1.0) * mantissa / max(divisor, 1)
-    return digits > 0
-
-
-cdef class ParseDecimals(Kernel):
-    """Declines unless all numbers are plain and short."""
-
-    cdef int dtype
-
-    def __init__(self, int dtype):
-        self.dtype = dtype
-
-    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        if self.dtype not in (FLOAT32, FLOAT64, INT32, INT64):
-            return DECLINED
-        allocate(call, outputs, self.dtype, inputs[0].rank, inputs[0].shape)
-        charge(call, 10 * outputs.size)
-        cdef double value
-        cdef int64_t index
-        for index in range(outputs.size):
-            if not read_decimal((<Text*>inputs[0].data)[index], not is_index(outputs), &value):
-                return DECLINED
-            if self.dtype == FLOAT32:
-                (<float*>outputs.data)[index] = <float>value
-            elif self.dtype == FLOAT64:
-                (<double*>outputs.data)[index] = value
-            else:
-                set_integer(outputs, index, <int64_t>value)
-                if integer_at(outputs, index) != value:
-                    return DECLINED
         return DONE
 
 

@@ -1,10 +1,10 @@
 # What the string kernels share.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from tensorlet._ext.memory cimport allocate, text_space
-from tensorlet._ext.tensor cimport INT32, STRING, Call, Tensor, Text, integer_at, is_index
+from tensorlet._ext.tensor cimport STRING, Call, Tensor, Text, integer_at, is_index
 
 cdef enum:
     MAX_DIGITS = 20  # of an int64, with its sign
@@ -90,14 +90,6 @@ cdef inline int allocate_texts(Call* call, Tensor* output, const Tensor* strings
         copies[index].size = texts[index].size
         cursor += texts[index].size
     return 0
-
-
-cdef inline void set_integer(Tensor* tensor, int64_t index, int64_t value) noexcept nogil:
-    """The inverse of `integer_at`."""
-    if tensor.dtype == INT32:
-        (<int32_t*>tensor.data)[index] = <int32_t>value
-    else:
-        (<int64_t*>tensor.data)[index] = value
 
 
 cdef inline bint are_row_splits(const Tensor* splits, int64_t value_count) noexcept nogil:

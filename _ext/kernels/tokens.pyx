@@ -5,12 +5,12 @@ from libc.string cimport memset
 
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.kernel cimport DONE, Kernel, invalid
+from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport (
     allocate_matrix,
     allocate_vector,
     is_space,
     mean_size,
-    set_integer,
     slice_of,
 )
 from tensorlet._ext.memory cimport scratch

@@ -4,11 +4,11 @@ An op that is exactly a ufunc registers the ufunc itself, so that plans can call
 """
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
+from tensorlet._ext.kernels import ufuncs
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -45,6 +45,8 @@ _unary("Tanh(x: T) -> y: T")(np.tanh)
 _unary("Asinh(x: T) -> y: T")(np.arcsinh)
 _unary("Acosh(x: T) -> y: T")(np.arccosh)
 _unary("Atanh(x: T) -> y: T")(np.arctanh)
+_unary("Erf(x: T) -> y: T", types=dtypes.FLOATS, widen=True)(ufuncs.erf)
+_unary("Erfc(x: T) -> y: T", types=dtypes.FLOATS, widen=True)(ufuncs.erfc)
 
 _binary("Add(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"})(np.add)
 _binary("AddV2(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"})(np.add)
@@ -75,14 +77,6 @@ def rsqrt(x: Array) -> Array:
 @_unary("Sigmoid(x: T) -> y: T", widen=True)
 def sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
-
-
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
-
-
-_unary("Erf(x: T) -> y: T", types=dtypes.FLOATS)(functools.partial(_each, math.erf))
-_unary("Erfc(x: T) -> y: T", types=dtypes.FLOATS)(functools.partial(_each, math.erfc))
 
 
 def _common_shape(inputs: list[Static]) -> Shape:

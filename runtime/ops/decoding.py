@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tensorlet._ext.kernels import strings
+from tensorlet._ext.kernels.numerals import DecodeCsv, ParseNumbers
 from tensorlet._ext.numpy_context import largest_allocation
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
@@ -33,7 +33,7 @@ _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 @op(
     "StringToNumber(string_tensor: string; out_type: type = float32) -> output: out_type",
     shape=shapes.same,
-    native=lambda *, out_type: strings.ParseDecimals(dtypes.number_of(out_type)),
+    native=lambda *, out_type: ParseNumbers(dtypes.number_of(out_type)),
 )
 def to_number(texts: Array, *, out_type: DType) -> Array:
     return parse_numbers(texts.ravel().tolist(), out_type).reshape(texts.shape)
@@ -179,11 +179,25 @@ def _csv_column(fields: Array, default: Array, na_value: bytes, index: int) -> A
     return column
 
 
+def _native_csv(
+    *,
+    OUT_TYPE: Sequence[DType],
+    field_delim: bytes,
+    use_quote_delim: bool,
+    na_value: bytes,
+    select_cols: Sequence[int],
+) -> DecodeCsv | None:
+    if select_cols or len(field_delim) != 1 or _CSV_SPECIALS.match(field_delim):
+        return None
+    return DecodeCsv(len(OUT_TYPE), field_delim, use_quote_delim, na_value)
+
+
 @op(
     "DecodeCSV(records: string, record_defaults: *OUT_TYPE; field_delim: bytes = ',', "
     "use_quote_delim: bool = True, na_value: bytes = '', select_cols: list(int) = [])"
     " -> output: *OUT_TYPE",
     shape=lambda records, defaults: [records.shape] * len(defaults),
+    native=_native_csv,
 )
 def decode_csv(
     records: Array,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet._ext.kernels.construction import BandPart
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes
@@ -172,7 +173,11 @@ def diag_part(x: Array) -> Array:
     return x.reshape(math.prod(shape), math.prod(shape)).diagonal().reshape(shape)
 
 
-@op("MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> band: T", shape=shapes.same)
+@op(
+    "MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> band: T",
+    shape=shapes.same,
+    native=BandPart,
+)
 def band_part(matrix: Array, lower: Array, upper: Array) -> Array:
     require(matrix.ndim >= 2, f"the input must have rank 2 or more, but has shape {matrix.shape}")
     require(lower.ndim == upper.ndim == 0, "num_lower and num_upper must be scalars")

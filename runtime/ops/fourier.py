@@ -1,10 +1,11 @@
 """Discrete Fourier transforms over the last one, two or three axes."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.vector.fourier import Transform
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import shapes
@@ -20,8 +21,11 @@ def _axes(shape: tuple[Any, ...], rank: int) -> range:
     return range(-rank, 0)
 
 
-def _complex_transform(declaration: str, rank: int, transform: Callable[..., Array]) -> None:
-    @op(declaration, shape=shapes.same)
+def _complex_transform(declaration: str, rank: int, inverse: bool) -> None:
+    transform = np.fft.ifftn if inverse else np.fft.fftn
+    native = partial(Transform, is_real=False, is_inverse=inverse)
+
+    @op(declaration, shape=shapes.same, native=native if rank == 1 else None)
     def kernel(x: Array) -> Array:
         axes = _axes(x.shape, rank)
         return transform(x, axes=axes) if x.size else x
@@ -45,7 +49,9 @@ def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
         sizes = [None] * rank if fft_length.value is None else extents(fft_length.value)[1]
         return (*x.shape[:-rank], *sizes)
 
-    @op(declaration, shape=rule)
+    native = partial(Transform, is_real=True, is_inverse=False)
+
+    @op(declaration, shape=rule, native=native if rank == 1 and not inverse else None)
     def kernel(x: Array, fft_length: Array) -> Array:
         axes, (needed, produced) = _axes(x.shape, rank), extents(fft_length)
         require(
@@ -58,12 +64,12 @@ def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
         return transform(x, fft_length.tolist(), axes)
 
 
-_complex_transform(f"FFT(input: {_COMPLEX}", 1, np.fft.fftn)
-_complex_transform(f"FFT2D(input: {_COMPLEX}", 2, np.fft.fftn)
-_complex_transform(f"FFT3D(input: {_COMPLEX}", 3, np.fft.fftn)
-_complex_transform(f"IFFT(input: {_COMPLEX}", 1, np.fft.ifftn)
-_complex_transform(f"IFFT2D(input: {_COMPLEX}", 2, np.fft.ifftn)
-_complex_transform(f"IFFT3D(input: {_COMPLEX}", 3, np.fft.ifftn)
+_complex_transform(f"FFT(input: {_COMPLEX}", 1, inverse=False)
+_complex_transform(f"FFT2D(input: {_COMPLEX}", 2, inverse=False)
+_complex_transform(f"FFT3D(input: {_COMPLEX}", 3, inverse=False)
+_complex_transform(f"IFFT(input: {_COMPLEX}", 1, inverse=True)
+_complex_transform(f"IFFT2D(input: {_COMPLEX}", 2, inverse=True)
+_complex_transform(f"IFFT3D(input: {_COMPLEX}", 3, inverse=True)
 _real_transform(f"RFFT(input: {_FROM_REAL}", 1, inverse=False)
 _real_transform(f"RFFT2D(input: {_FROM_REAL}", 2, inverse=False)
 _real_transform(f"RFFT3D(input: {_FROM_REAL}", 3, inverse=False)

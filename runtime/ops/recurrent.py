@@ -4,20 +4,18 @@ import functools
 
 import numpy as np
 
+from tensorlet._ext.vector.recurrent import Lstm
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
-from tensorlet.ops.registry import op
+from tensorlet.ops.arithmetic import sigmoid
+from tensorlet.ops.registry import Static, op
 
 _LSTM_INPUTS = "cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T"
 _LSTM_SETTINGS = "forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False"
 _LSTM_OUTPUTS = "i: T, cs: T, f: T, o: T, ci: T, co: T, h: T"
 
 _cell = functools.partial(op, types=dtypes.FLOATS, widen=True)
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def _gates(x: Array, state: Array, weights: Array, bias: Array, count: int) -> Array:
@@ -33,9 +31,16 @@ def _gates(x: Array, state: Array, weights: Array, bias: Array, count: int) -> A
     return gates.reshape(batch, count, units).swapaxes(0, 1)
 
 
+def _native_lstm(
+    is_sequence: bool, *, forget_bias: float, cell_clip: float, use_peephole: bool
+) -> Lstm:
+    return Lstm(is_sequence, forget_bias, cell_clip, use_peephole)
+
+
 @_cell(
     f"LSTMBlockCell(x: T, {_LSTM_INPUTS}; {_LSTM_SETTINGS}) -> {_LSTM_OUTPUTS}",
     shape=lambda x, memory, *_: (memory.shape,) * 7,
+    native=functools.partial(_native_lstm, False),
 )
 def lstm_cell(
     x: Array,
@@ -55,16 +60,25 @@ def lstm_cell(
     admit, candidate, forget, reveal = _gates(x, state, weights, bias, 4)
     if use_peephole:
         admit, forget = admit + memory * input_peephole, forget + memory * forget_peephole
-    admit, candidate, forget = _sigmoid(admit), np.tanh(candidate), _sigmoid(forget + forget_bias)
+    admit, candidate, forget = sigmoid(admit), np.tanh(candidate), sigmoid(forget + forget_bias)
     memory = candidate * admit + memory * forget
     if cell_clip > 0:
         memory = np.clip(memory, -cell_clip, cell_clip)
-    reveal = _sigmoid(reveal + memory * output_peephole if use_peephole else reveal)
+    reveal = sigmoid(reveal + memory * output_peephole if use_peephole else reveal)
     squashed = np.tanh(memory)
     return admit, memory, forget, reveal, candidate, squashed, squashed * reveal
 
 
-@_cell(f"BlockLSTM(seq_len_max: int64, x: T, {_LSTM_INPUTS}; {_LSTM_SETTINGS}) -> {_LSTM_OUTPUTS}")
+def _sequence_shapes(length: Static, x: Static, memory: Static, *_: Static) -> tuple[Shape, ...]:
+    steps = x.shape[0] if x.shape else None
+    return ((steps, *(memory.shape or (None, None))),) * 7
+
+
+@_cell(
+    f"BlockLSTM(seq_len_max: int64, x: T, {_LSTM_INPUTS}; {_LSTM_SETTINGS}) -> {_LSTM_OUTPUTS}",
+    shape=_sequence_shapes,
+    native=functools.partial(_native_lstm, True),
+)
 def lstm_sequence(
     length: Array,
     x: Array,
@@ -94,6 +108,6 @@ def lstm_sequence(
 def gru_cell(
     x: Array, state: Array, gate_weights: Array, weights: Array, gate_bias: Array, bias: Array
 ) -> tuple[Array, ...]:
-    reset, update = _sigmoid(_gates(x, state, gate_weights, gate_bias, 2))
+    reset, update = sigmoid(_gates(x, state, gate_weights, gate_bias, 2))
     (candidate,) = np.tanh(_gates(x, state * reset, weights, bias, 1))
     return reset, update, candidate, update * (state - candidate) + candidate

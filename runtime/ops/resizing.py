@@ -11,6 +11,7 @@ from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import OutOfRangeError, require
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.resampling import Filter, Stretch, affine_filter, neighbours, round_half_away
+from tensorlet.ops.scattering import scatter_rows
 
 _CORNERS = "align_corners: bool = False, half_pixel_centers: bool = False"
 _KERNEL = "kernel_type: string = 'lanczos3', antialias: bool = True"
@@ -54,8 +55,9 @@ def _stretches(
 def _filtered(
     images: Array, filters: Sequence[Filter], size: Sequence[int], transposed: bool = False
 ) -> Array:
-    for axis, (along_axis, length) in enumerate(zip(filters, size, strict=True), start=1):
-        images = along_axis.apply(images, axis, length, transposed)
+    # The pass along the width is the slower one, so it gets the fewer rows.
+    for axis in (1, 2) if size[0] <= images.shape[1] else (2, 1):
+        images = filters[axis - 1].apply(images, axis, size[axis - 1], transposed)
     return images
 
 
@@ -117,9 +119,12 @@ def resize_nearest_gradient(
     gradient: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
     rows, columns = _stretches(_size(size), _plane(gradient), align_corners, half_pixel_centers)
-    result = np.zeros((len(gradient), *size, gradient.shape[3]), gradient.dtype)
-    np.add.at(result, np.ix_(np.arange(len(result)), rows.nearest(), columns.nearest()), gradient)
-    return result
+    batch, *_, channels = gradient.shape
+    targets = np.ix_(np.arange(batch), rows.nearest(), columns.nearest())
+    pixels = np.ravel_multi_index(targets, (batch, *size)).ravel()
+    result = np.zeros((batch * rows.source * columns.source, channels), gradient.dtype)
+    scatter_rows(result, pixels, gradient, np.add)
+    return result.reshape(batch, *size, channels)
 
 
 def _resize_with(method: Callable[[Stretch], Filter]) -> Callable[..., Array]:

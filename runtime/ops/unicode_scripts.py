@@ -31,7 +31,7 @@ _SCRIPTS = """
     Elymaic Nyiakeng_Puachue_Hmong Nandinagari Wancho Chorasmian Dives_Akuru Khitan_Small_Script
     Yezidi
 """
-UNKNOWN, INVALID = 103, -1
+UNKNOWN, INVALID, _NOT_MET = 103, -1, -2
 
 
 @functools.cache
@@ -47,14 +47,22 @@ def _classifier() -> Any:
 
 
 def _script_of(code_point: int) -> int:
-    if not 0 <= code_point <= sys.maxunicode:
-        return INVALID
     matches = _classifier().Match(chr(code_point).encode(errors="surrogatepass"))
     return int(matches[0]) if matches else UNKNOWN
 
 
+@functools.cache
+def _known_scripts() -> Array:
+    """Filled in as code points are met. The last entry stands for all that are out of range."""
+    scripts = np.full(sys.maxunicode + 2, _NOT_MET, np.int16)
+    scripts[-1] = INVALID
+    return scripts
+
+
 @op("UnicodeScript(input: int32) -> output: int32", shape=shapes.same)
 def script(code_points: Array) -> Array:
-    distinct, positions = np.unique(code_points.ravel(), return_inverse=True)
-    scripts = np.array([_script_of(code_point) for code_point in distinct.tolist()], np.int32)
-    return scripts[positions].reshape(code_points.shape)
+    known = _known_scripts()
+    places = np.minimum(code_points.view(np.uint32), len(known) - 1).ravel()
+    for code_point in set(places[known.take(places) == _NOT_MET].tolist()):
+        known[code_point] = _script_of(code_point)
+    return known.take(places).reshape(code_points.shape)

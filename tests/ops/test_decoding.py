@@ -86,6 +86,21 @@ def test_csv_fields(fields, has_quotes):
     )
 
 
+@settings(max_examples=100)
+@given(
+    texts.strings_of(["1", "-2.5", "1e-3", "0.12345678901234567", ",", ",", '"', '"7"', "\r"], 5)
+)
+def test_csv_numbers(record):
+    defaults = [np.float64([4]), np.float32([5])]
+    check_op("DecodeCSV", 0, records=texts.array([b"1,2", record]), record_defaults=defaults)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=20))
+def test_long_numbers_are_read_exactly(numbers):
+    strings = texts.array([repr(number).encode() for number in numbers])
+    check_op("StringToNumber", 0, string_tensor=strings, out_type=dtypes.FLOAT64)
+
+
 @pytest.mark.parametrize("record", [b"1;2.5;x;7", b';;"a;b";', b"1;x;x;1", b"1;2"])
 @pytest.mark.parametrize("required", [False, True])
 def test_csv_columns(record, required):

@@ -1,8 +1,9 @@
-"""Each native kernel on sparse data agrees with its NumPy twin, on valid and on damaged input."""
+"""Native kernels agree with their NumPy twins, on valid and on damaged input."""
 
 import numpy as np
 import pytest
 from oracle import assert_same
+from programs import normal
 
 from tensorlet.core import errors
 from tensorlet.engine.eager import convert_operand, execute
@@ -13,6 +14,9 @@ INDICES, SHAPE = np.array([[0, 1], [0, 2], [2, 0]]), np.array([4, 3])
 ROWS, SPLITS = np.array([0, 0, 2]), np.array([0, 2, 2, 3])
 VALUES, ZERO = np.array([1, 2, 3], np.float32), np.array(0, np.float32)
 MATRIX, COUNT = np.arange(6, dtype=np.float32).reshape(3, 2), np.array(4)
+IMAGES, CHANNELS = normal(2, 3, 3, 2), np.float32([1, 2])
+SIZES, WINDOW = np.int32(IMAGES.shape), {"strides": [1, 1, 1, 1], "padding": "SAME"}
+LSTM = [MATRIX, -MATRIX, normal(4, 8), CHANNELS, CHANNELS, CHANNELS, normal(8)]
 
 CALLS = [
     ("SparseToDense", [INDICES, SHAPE, VALUES, ZERO], {}),
@@ -51,6 +55,17 @@ CALLS = [
     ("Bincount", [np.int32(ROWS), np.array(2, np.int32), np.int32(ROWS)], {}),
     ("DynamicPartition", [MATRIX, np.int32(ROWS)], {"num_partitions": 3}),
     ("DynamicStitch", [[np.int32(ROWS), np.int32([4, 1, 2])], [MATRIX, -MATRIX]], {}),
+    ("MatrixBandPart", [IMAGES, np.array(1), np.array(0)], {}),
+    ("Conv2DBackpropFilter", [IMAGES, np.int32([2, 3, 2, 2]), IMAGES], WINDOW),
+    ("DepthwiseConv2dNativeBackpropFilter", [IMAGES, np.int32([2, 3, 2, 1]), IMAGES], WINDOW),
+    ("DepthwiseConv2dNativeBackpropInput", [SIZES, normal(2, 3, 2, 1), IMAGES], WINDOW),
+    ("Dilation2D", [IMAGES, normal(2, 2, 2)], WINDOW | {"rates": [1, 2, 1, 1]}),
+    ("FusedBatchNormV3", [IMAGES, *[CHANNELS] * 4], {"exponential_avg_factor": 0.5}),
+    ("FusedBatchNormGradV3", [IMAGES, -IMAGES, *[CHANNELS] * 4], {"is_training": False}),
+    ("BiasAddGrad", [IMAGES], {}),
+    ("RFFT", [IMAGES, np.int32([2])], {}),
+    ("LSTMBlockCell", [MATRIX, *LSTM], {}),
+    ("BlockLSTM", [np.array(1), normal(2, 3, 2), *LSTM], {}),
 ]
 
 
@@ -58,7 +73,8 @@ def damaged(rng, array):
     if rng.random() < 0.3 or not array.size:
         return np.resize(array, rng.integers(0, 4, rng.integers(0, 3)))
     array, lowest = array.copy(), -(2 ** (8 * array.itemsize - 2))
-    array.flat[rng.integers(array.size)] = rng.choice([-2, -1, 0, 1, 2, 3, 5, lowest])
+    values = [-2, -1, 0, 1, 2, 3, 5] + [lowest] * (array.dtype.kind == "i")
+    array.flat[rng.integers(array.size)] = rng.choice(values)
     return array
 
 

@@ -1,0 +1,4 @@
+from tensorlet._ext.kernel import Kernel
+
+class Transform(Kernel):
+    def __init__(self, is_real: bool, is_inverse: bool) -> None: ...
