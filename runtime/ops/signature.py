@@ -89,7 +89,7 @@ class Signature(NamedTuple):
             for expected, actual in zip(argument.dtypes(full), given, strict=False):
                 if argument.is_reference and actual is dtypes.RESOURCE:
                     continue
-                if actual is not None and actual != expected:
+                if actual is not None and expected is not None and actual != expected:
                     raise InvalidArgumentError(
                         f"input {argument.name} should be {dtypes.name_of(expected)}, "
                         f"but is {dtypes.name_of(actual)}"

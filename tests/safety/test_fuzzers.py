@@ -105,3 +105,13 @@ def test_rules_leave_axes_that_are_not_integers_to_the_kernel(tmp_path, dtype):
     ]
     with pytest.raises(tl.errors.InvalidArgumentError, match="Transpose"):
         frozen(tmp_path, nodes).prune("x:0", "n:0")(batch(1))
+
+
+def test_a_type_that_follows_only_from_an_unknown_op(tmp_path):
+    nodes = [
+        tl.protos.NodeDef(name="unknown", op="Mystery"),
+        constant("x", np.float32(1)),
+        node("n", "AddV2", "unknown", "x"),
+    ]
+    with pytest.raises(tl.errors.OpError, match="Mystery"):
+        frozen(tmp_path, nodes).prune([], "n:0")()
