@@ -58,11 +58,16 @@ cdef inline vec tanh(vec x) noexcept nogil:
     return with_sign(grown / (grown + splat(2)), x)
 
 
-cdef inline vec sigmoid(vec x) noexcept nogil:
+cdef inline vec gated(vec value, vec x) noexcept nogil:
+    """The value times the sigmoid of x."""
     cdef ivec exponent
     # At the upper bound the exponent field is all ones, so the result is exactly zero.
     cdef vec reduced = reduced_expm1(clamp(-x, splat(-80), splat(88.8)), &exponent)
-    return splat(1) / ((reduced + splat(1)) * power_of_two(exponent) + splat(1))
+    return value / ((reduced + splat(1)) * power_of_two(exponent) + splat(1))
+
+
+cdef inline vec sigmoid(vec x) noexcept nogil:
+    return gated(splat(1), x)
 
 
 cdef inline vec log(vec x) noexcept nogil:

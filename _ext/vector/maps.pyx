@@ -2,7 +2,7 @@
 
 from tensorlet._ext.kernels.elementwise cimport make_loop
 from tensorlet._ext.vector.functions cimport (
-    absolute, bounded_expm1, cos, erf, erfc, exp, log, log1p, sigmoid, sin, tanh,
+    absolute, bounded_expm1, cos, erf, erfc, exp, gated, log, log1p, sigmoid, sin, tanh,
 )
 from tensorlet._ext.vector.lanes cimport (
     LANES, choose, clamp, equal, isplat, ivec, larger, less, load, load_flags, load_part, maximum,
@@ -257,6 +257,10 @@ cdef void map_leaky_relu(char** operands, Sizes count, Sizes steps, void* _) noe
     map2(leaky_relu, operands, count, steps)
 
 
+cdef void map_gated(char** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
+    map2(gated, operands, count, steps)
+
+
 LOOPS = {
     "SelectV2": make_loop(map_select, 0.05),
     "Abs": make_loop(map_absolute, 0.03),
@@ -287,4 +291,5 @@ LOOPS = {
     "Minimum": make_loop(map_minimum, 0.03),
     "SquaredDifference": make_loop(map_squared_difference, 0.03),
     "SlopedRelu": make_loop(map_leaky_relu, 0.03),
+    "Gated": make_loop(map_gated, 0.2),
 }

@@ -31,6 +31,9 @@ SLOPED_RELU = Op(
 )
 """LeakyRelu with its attribute as an operand."""
 
+GATED = Op("Gated(value: T, x: T) -> y: T", lambda value, x: value / (1 + np.exp(-x)))
+"""A value times the sigmoid of another, which saves a multiplication and a pass."""
+
 _UFUNCS: dict[str, np.ufunc] = {
     "Equal": np.equal,
     "NotEqual": np.not_equal,

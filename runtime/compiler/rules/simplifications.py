@@ -1,7 +1,7 @@
 """Rules that say the same with plainer ops."""
 
-from tensorlet.compiler.elementwise import SLOPED_RELU
-from tensorlet.compiler.patterns import listed
+from tensorlet.compiler.elementwise import GATED, SLOPED_RELU
+from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
 from tensorlet.graph.form import Node, Value, make_node
@@ -36,6 +36,23 @@ def slope_as_operand(rewriter: Rewriter, node: Node) -> Value | None:
         return None
     inputs = [node.inputs[0], rewriter.array(node.attrs["alpha"], dtypes.FLOAT32)]
     return rewriter.add(make_node(SLOPED_RELU, inputs, {}, node.name, node.origin))[0]
+
+
+@rule("Mul")
+def times_one(rewriter: Rewriter, node: Node) -> Value | None:
+    for value, factor in (node.inputs, node.inputs[::-1]):
+        if factor.dtype == dtypes.FLOAT32 and listed(factor, 0) == 1:
+            return value
+    return None
+
+
+@rule("Mul")
+def times_sigmoid(rewriter: Rewriter, node: Node) -> Value | None:
+    for value, gate in (node.inputs, node.inputs[::-1]):
+        if made_by(gate, "Sigmoid") and gate.dtype == dtypes.FLOAT32 and rewriter.uses[gate] <= 1:
+            inputs = [value, *gate.node.inputs]
+            return rewriter.add(make_node(GATED, inputs, {}, node.name, node.origin))[0]
+    return None
 
 
 @rule("ArgMax", "ArgMin")
