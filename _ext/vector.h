@@ -17,6 +17,7 @@ enum { LANES = 4, REGISTERS = 16 };
 #else
 enum { LANES = 4, REGISTERS = 32 };
 #endif
+enum { PANEL_VECTORS = REGISTERS / 8 };
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
@@ -64,6 +65,16 @@ HELPER int lane_bits(ivec mask) { return _mm512_movepi32_mask((__m512i)mask); }
 HELPER int lane_bits(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 #else
 HELPER int lane_bits(ivec mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
+#endif
+
+#if defined(__AVX512F__)
+HELPER int nonzero_lanes(vec v) {
+  __mmask16 mask = _mm512_cmpneq_ps_mask(v, (vec){0});
+  __asm__("" : "+k"(mask)); /* or GCC 12 may spill 16 bits of the widened mask, and reload 64 */
+  return mask;
+}
+#else
+HELPER int nonzero_lanes(vec v) { return lane_bits(v != 0); }
 #endif
 
 HELPER vec power_of_two(ivec exponent) { return (vec)((exponent + 127) << 23); }

@@ -18,7 +18,7 @@ cdef class Activation:
     cdef Formula formula
 
 
-# Both work in place. The rows start at `offsets`, and have at most BLOCK columns.
+# Both work in place. The rows start at `offsets`, which increase.
 cdef void activate(const Formula* formula, float* values, int64_t count) noexcept nogil
 cdef void activate_rows(
     const Formula* formula, float* values, const int64_t* offsets, int64_t rows, int64_t columns

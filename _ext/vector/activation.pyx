@@ -53,12 +53,16 @@ cdef inline void copy(float* target, const float* source, int64_t count) noexcep
 cdef void activate_rows(
     const Formula* formula, float* values, const int64_t* offsets, int64_t rows, int64_t columns
 ) noexcept nogil:
-    """Gathers rows into blocks, unless they already follow each other."""
+    """Gathers short rows into blocks, unless they already follow each other."""
     cdef float memory[BLOCK + 2 * PADDING]
     cdef float* block = aligned(memory)
     cdef int64_t row, count
     if rows > 1 and offsets[rows - 1] - offsets[0] == (rows - 1) * columns:
         activate(formula, values + offsets[0], rows * columns)
+        return
+    if 2 * columns > BLOCK:
+        for row in range(rows):
+            activate(formula, values + offsets[row], columns)
         return
     while rows:
         count = min(rows, BLOCK // columns)

@@ -11,7 +11,7 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.depthwise cimport convolve_depthwise
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Product, Run, add_loop, multiply, no_rows, packed_layout, packed_size,
+    Product, Run, add_loop, multiply, no_rows, packed_layout, read_packed,
 )
 from tensorlet._ext.vector.lanes cimport LANES
 from tensorlet._ext.vector.window cimport (
@@ -104,8 +104,7 @@ cdef class Convolution(Finishing):
             return DECLINED
         output_shape(&window, images.shape[0], columns, shape)
         allocate(call, outputs, FLOAT32, rank, shape)
-        product.right = packed_layout(inputs[2].data, filters.size // columns, columns)
-        if inputs[2].size != packed_size(&product.right):
+        if not read_packed(&product.right, inputs[2], filters.size // columns, columns):
             return DECLINED
         if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
             return DECLINED
@@ -184,8 +183,7 @@ cdef class TransposedConvolution(Finishing):
             if images.shape[index] != expected[index]:
                 return DECLINED
         allocate(call, outputs, FLOAT32, rank, shape)
-        product.right = packed_layout(inputs[2].data, filters.size // columns, columns)
-        if inputs[2].size != packed_size(&product.right):
+        if not read_packed(&product.right, inputs[2], filters.size // columns, columns):
             return DECLINED
         if not self.read_epilogue(call, inputs + 4, outputs, columns, &product.epilogue):
             return DECLINED

@@ -15,7 +15,7 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.depthwise cimport Job, convolve_depthwise, describe, run_rows
 from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Product, Run, add_loop, multiply, multiply_time, no_rows, packed_layout, packed_size,
+    Product, Run, add_loop, multiply, multiply_time, no_rows, read_packed,
 )
 from tensorlet._ext.vector.window cimport (
     Axis, Window, fits, output_shape, place, reach, read_window,
@@ -114,10 +114,9 @@ cdef class Expansion(Finishing):
             return DECLINED
         cdef int64_t depth = images.shape[3], channels = weights.shape[3]
         cdef Product* product = &bands.product
-        product.right = packed_layout(inputs[2].data, depth, channels)
         if not (
             weights.size == depth * channels and weights.shape[2] == depth
-            and inputs[2].size == packed_size(&product.right)
+            and read_packed(&product.right, inputs[2], depth, channels)
             and filters.shape[2] == channels and filters.shape[3] == 1
             and place(&window, &images.shape[1], filters.shape)
         ):

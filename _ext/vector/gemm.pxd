@@ -6,9 +6,9 @@
 
 from libc.stdint cimport int64_t
 
-from tensorlet._ext.tensor cimport MAX_RANK, Call
+from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor
 from tensorlet._ext.vector.epilogue cimport Epilogue
-from tensorlet._ext.vector.lanes cimport LANES, REGISTERS
+from tensorlet._ext.vector.lanes cimport LANES, PANEL_VECTORS
 
 cdef enum:
     ROW_GRAIN = 24  # a multiple of every tile height
@@ -32,6 +32,7 @@ cdef struct Packed:
     int64_t columns
     int64_t width  # of a panel
     int64_t panels
+    bint is_finite  # known to be, so that zeros on the left may be skipped
 
 cdef struct Product:
     const float* left
@@ -61,9 +62,10 @@ cdef void multiply_each(
 
 cdef inline Packed packed_layout(void* data, int64_t depth, int64_t columns) noexcept nogil:
     """Panels of equal width, as wide as the registers allow."""
-    cdef int64_t vectors = max(1, (columns + LANES - 1) // LANES), most = REGISTERS // 8
-    cdef int64_t panels = (vectors + most - 1) // most
-    return Packed(<float*>data, depth, columns, (vectors + panels - 1) // panels * LANES, panels)
+    cdef int64_t vectors = max(1, (columns + LANES - 1) // LANES)
+    cdef int64_t panels = (vectors + PANEL_VECTORS - 1) // PANEL_VECTORS
+    cdef int64_t width = (vectors + panels - 1) // panels * LANES
+    return Packed(<float*>data, depth, columns, width, panels, False)
 
 
 cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
@@ -74,6 +76,17 @@ cdef inline int64_t packed_size(const Packed* packed) noexcept nogil:
 cdef inline float* finite_flag(const Packed* packed) noexcept nogil:
     """In the spare vector: nonzero if the weights are known to be finite."""
     return packed.data + packed_size(packed) - 1
+
+
+cdef inline bint read_packed(
+    Packed* packed, const Tensor* panels, int64_t depth, int64_t columns
+) noexcept nogil:
+    """False unless `panels` is what `Pack` makes of weights of this size."""
+    packed[0] = packed_layout(panels.data, depth, columns)
+    if panels.size != packed_size(packed):
+        return False
+    packed.is_finite = finite_flag(packed)[0] != 0
+    return True
 
 
 cdef inline void no_rows(Rows* rows) noexcept nogil:

@@ -4,16 +4,20 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.activation cimport activate_rows
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpose, vec
+from tensorlet._ext.vector.skipping cimport GROUP_VECTORS, is_worth_skipping, run_group
 from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block
 
 cdef enum:
     MOST_BLOCK_RUNS = 64
+    SKIPPING_ROWS = 128
     CACHED_FLOATS = 96 << 10
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
 
 cdef struct Blocks:
     const Product* product
     int64_t rows
+    bint skips_zeros
+    int64_t width  # of a panel or, when zeros are skipped, of a group
     int64_t first_panel
     int64_t panels
 
@@ -62,17 +66,17 @@ cdef void pack(
 
 
 cdef void run_panel(
-    const Product* product, int64_t panel, const int64_t* left, const int64_t* output, int64_t rows
+    const Product* product, int64_t column, int64_t columns, const int64_t* left,
+    const int64_t* output, int64_t rows,
 ) noexcept nogil:
     """Takes the depth a block at a time, splitting and grouping runs to fill each."""
     cdef const Packed* right = &product.right
     cdef Run runs[MOST_BLOCK_RUNS]
     cdef Run* run = NULL
-    cdef int64_t next_run = 0, done = 0, room, start = panel * right.width
+    cdef int64_t next_run = 0, done = 0, room, start = column - column % right.width
     cdef Tile tile
     tile.product, tile.runs, tile.continues = product, runs, False
-    tile.column = max(start, product.first_column)
-    tile.column_count = min(start + right.width, product.stop_column) - tile.column
+    tile.column, tile.column_count = column, columns
     tile.panel = right.data + start * right.depth + tile.column - start
     while next_run < product.run_count:
         tile.run_count, room = 0, BLOCK_DEPTH
@@ -96,11 +100,6 @@ cdef void run_panel(
             tile.ahead_step = min(<int>(8 * right.width) // <int>rows + 1, LINE)
         run_block(&tile, rows)
         tile.continues = True
-    if product.epilogue.activation != NULL:
-        activate_rows(
-            product.epilogue.activation, product.output + tile.column, output, rows,
-            tile.column_count,
-        )
 
 
 cdef inline void list_rows(
@@ -122,21 +121,38 @@ cdef inline void list_rows(
         left[index], output[index] = left[count - 1], output[count - 1]
 
 
+cdef void run_panels(
+    const Blocks* blocks, int64_t first, int64_t stop, const int64_t* left, const int64_t* output,
+    int64_t rows,
+) noexcept nogil:
+    cdef const Product* product = blocks.product
+    cdef int64_t start = max(first * blocks.width, product.first_column), column = start, panel, end
+    for panel in range(first, stop):
+        end = min((panel + 1) * blocks.width, product.stop_column)
+        if blocks.skips_zeros:
+            run_group(product, column, end - column, left, output, rows)
+        else:
+            run_panel(product, column, end - column, left, output, rows)
+        column = end
+    if product.epilogue.activation != NULL:
+        activate_rows(
+            product.epilogue.activation, product.output + start, output, rows, column - start
+        )
+
+
 cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     """An item is one panel of one block of rows."""
     cdef const Blocks* blocks = <const Blocks*>context
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
-    cdef int64_t first = start // blocks.panels * blocks.rows, panel = start % blocks.panels
-    cdef int64_t item, rows = 0
-    for item in range(start, stop):
-        if item == start or panel == 0:
-            rows = min(blocks.rows, blocks.product.rows.count - first)
-            list_rows(&blocks.product.rows, first, rows, left, output)
-        run_panel(blocks.product, blocks.first_panel + panel, left, output, rows)
-        panel += 1
-        if panel == blocks.panels:
-            first, panel = first + blocks.rows, 0
+    cdef int64_t first = start // blocks.panels * blocks.rows, skipped = start % blocks.panels
+    cdef int64_t rows, panel, panels
+    while start < stop:
+        rows = min(blocks.rows, blocks.product.rows.count - first)
+        panel, panels = blocks.first_panel + skipped, min(blocks.panels - skipped, stop - start)
+        list_rows(&blocks.product.rows, first, rows, left, output)
+        run_panels(blocks, panel, panel + panels, left, output, rows)
+        start, first, skipped = start + panels, first + blocks.rows, 0
 
 
 cdef void multiply_each(
@@ -144,11 +160,11 @@ cdef void multiply_each(
 ) noexcept nogil:
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
-    cdef int64_t panel, size = packed_size(&product.right)
+    cdef int64_t size = packed_size(&product.right)
+    cdef Blocks blocks = Blocks(&product, product.rows.count, False, product.right.width, 0, 0)
     list_rows(&product.rows, 0, product.rows.count, left, output)
     for _ in range(count):
-        for panel in range(product.right.panels):
-            run_panel(&product, panel, left, output, product.rows.count)
+        run_panels(&blocks, 0, product.right.panels, left, output, blocks.rows)
         product.left += left_pitch
         product.right.data += size
         product.output += output_pitch
@@ -161,10 +177,17 @@ cdef void multiply(Call* call, const Product* product) noexcept nogil:
         return
     for run in range(product.run_count):
         depth += product.runs[run].length
-    blocks.product, blocks.rows = product, rows
+    blocks.skips_zeros = is_worth_skipping(product, depth)
+    if blocks.skips_zeros:
+        width = GROUP_VECTORS * LANES
+    blocks.product, blocks.rows, blocks.width = product, rows, width
     blocks.first_panel = product.first_column // width
     blocks.panels = (product.stop_column - 1) // width + 1 - blocks.first_panel
-    if rows > ROW_GRAIN:
+    if blocks.skips_zeros:
+        count = (rows - 1) // SKIPPING_ROWS + 1
+        blocks.rows = (rows + count - 1) // count
+        count = (rows + blocks.rows - 1) // blocks.rows
+    elif rows > ROW_GRAIN:
         # Weights that stream are worth reusing for as many rows as the cache holds.
         blocks.rows = 2 * ROW_GRAIN
         if width == LANES and rows > 2 * MOST_BLOCK_ROWS:

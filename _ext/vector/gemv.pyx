@@ -5,10 +5,8 @@ from libc.stdint cimport uint64_t
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport complete, finish, scale_of, shift_of
-from tensorlet._ext.vector.gemm cimport finite_flag
-from tensorlet._ext.vector.lanes cimport (
-    LANES, REGISTERS, equal, lane_bits, load, load_up_to, splat, vec,
-)
+from tensorlet._ext.vector.lanes cimport LANES, REGISTERS, load, splat, vec
+from tensorlet._ext.vector.skipping cimport nonzero_bits
 
 cdef struct Job:
     const float* row
@@ -45,17 +43,6 @@ cdef inline void add_all(
     for way in range(ways):
         for vector in range(vectors):
             sums[vector] += partial[way][vector]
-
-
-cdef inline uint64_t nonzero_bits(const float* row, int64_t count) noexcept nogil:
-    """For the next 64 values, or as many as there are."""
-    cdef uint64_t found = 0
-    cdef vec values
-    cdef int part
-    for part in range((min(count, 64) + LANES - 1) // LANES):
-        values = load_up_to(row + part * LANES, count - part * LANES)
-        found |= <uint64_t>lane_bits(~equal(values, splat(0))) << (part * LANES)
-    return found
 
 
 cdef inline void add_nonzero(
@@ -116,7 +103,7 @@ cdef void multiply_row(
     call.goes_backwards = not call.goes_backwards
     cdef Job job = Job(row, weights, epilogue, output, call.goes_backwards, False)
     # After a ReLU about half the row is zero, and the weights that it meets need no fetching.
-    if weights.width > LANES and finite_flag(weights)[0]:
+    if weights.width > LANES and weights.is_finite:
         nonzero = count_bits(nonzero_bits(row, weights.depth))
         job.skips_zeros = 3 * nonzero < 2 * min(weights.depth, 64)
     parallel_for(call, run_panels, &job, weights.panels, weights.depth * weights.width / 32.0)

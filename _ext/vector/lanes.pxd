@@ -7,6 +7,7 @@ cdef extern from "vector.h" nogil:
     enum:
         LANES
         REGISTERS
+        PANEL_VECTORS  # how many of them a row of a matrix multiply's tile can have
     ctypedef float vec
     ctypedef int ivec
 
@@ -29,6 +30,7 @@ cdef extern from "vector.h" nogil:
     ivec less(vec a, vec b)
     ivec equal(vec a, vec b)
     int lane_bits(ivec mask)  # one for each lane
+    int nonzero_lanes(vec value)  # as bits
     vec choose(ivec mask, vec yes, vec no)
     vec larger(vec a, vec b)  # b if either is NaN
     vec smaller(vec a, vec b)  # b if either is NaN

@@ -11,7 +11,7 @@ from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
     Packed, Product, Run, add_loop, finite_flag, multiply, no_rows, pack, packed_layout,
-    packed_size,
+    packed_size, read_packed,
 )
 from tensorlet._ext.vector.gemv cimport multiply_row
 from tensorlet._ext.vector.lanes cimport LANES, equal, isplat, ivec, lane_bits, load, splat, vec
@@ -23,17 +23,6 @@ cdef struct Packing:
     bint transposed
 
 
-cdef void pack_panels(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
-    cdef const Packing* job = <const Packing*>context
-    cdef int64_t matrix, columns = job.target.columns
-    for matrix in range(job.target.depth // job.length):
-        pack(
-            &job.target, first, stop, matrix * job.length, job.length,
-            job.source + matrix * job.length * columns,
-            1 if job.transposed else columns, job.length if job.transposed else 1,
-        )
-
-
 cdef bint is_finite(const float* values, int64_t count) noexcept nogil:
     cdef ivec unequal = isplat(0)
     cdef vec value
@@ -42,6 +31,19 @@ cdef bint is_finite(const float* values, int64_t count) noexcept nogil:
         value = load(values + index * LANES)
         unequal |= ~equal(value - value, splat(0))
     return not lane_bits(unequal)
+
+
+cdef void pack_panels(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
+    cdef const Packing* job = <const Packing*>context
+    cdef int64_t matrix, columns = job.target.columns, size = job.target.depth * job.target.width
+    for matrix in range(job.target.depth // job.length):
+        pack(
+            &job.target, first, stop, matrix * job.length, job.length,
+            job.source + matrix * job.length * columns,
+            1 if job.transposed else columns, job.length if job.transposed else 1,
+        )
+    if not is_finite(job.target.data + first * size, (stop - first) * size):
+        finite_flag(&job.target)[0] = False
 
 
 @cython.final
@@ -73,9 +75,9 @@ cdef class Pack(Kernel):
         job.transposed = self.transposed
         job.length = weights.shape[split] if self.transposed else job.target.depth
         memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
+        finite_flag(&job.target)[0] = True
         cdef double nanoseconds = job.target.depth * job.target.width / 4.0
         parallel_for(call, pack_panels, &job, job.target.panels, nanoseconds)
-        finite_flag(&job.target)[0] = weights.rank == 2 and is_finite(job.target.data, size)
         return DONE
 
 
@@ -110,9 +112,8 @@ cdef class Dense(Finishing):
         for axis in range(rank):
             shape[axis] = left.shape[axis] if axis < row_axes else column_sizes[axis - row_axes]
             columns *= 1 if axis < row_axes else shape[axis]
-        product.right = packed_layout(inputs[2].data, depth, columns)
         allocate(call, outputs, FLOAT32, rank, shape)
-        if inputs[2].size != packed_size(&product.right):
+        if not read_packed(&product.right, inputs[2], depth, columns):
             return DECLINED
         if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
             return DECLINED

@@ -2,7 +2,7 @@
 
 from tensorlet._ext.vector.epilogue cimport finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport (
-    LANES, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, vec,
+    LANES, PANEL_VECTORS, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, vec,
 )
 
 cdef enum:
@@ -90,7 +90,7 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
     """Walks down a block of rows. The tiles share out the fetching of the next weights."""
-    cdef int height = 6 if 8 * vectors == REGISTERS else MOST_TILE_ROWS
+    cdef int height = 6 if vectors == PANEL_VECTORS else MOST_TILE_ROWS
     while rows > 4:
         run_tile(tile, rows, height, vectors)
         rows -= height
@@ -112,11 +112,11 @@ cdef void run_tiles_2(Tile* tile, int64_t rows) noexcept nogil:
 
 
 cdef void run_tiles_3(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(3, REGISTERS // 8))
+    run_tiles(tile, rows, min(3, PANEL_VECTORS))
 
 
 cdef void run_tiles_4(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(4, REGISTERS // 8))
+    run_tiles(tile, rows, min(4, PANEL_VECTORS))
 
 
 cdef inline void add_dots(
