@@ -1,25 +1,27 @@
 """Matrix multiply: packing, and blocks that fit the caches. See gemm.pxd."""
 
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.threads cimport WORTH_SHARING, parallel_for
 from tensorlet._ext.vector.activation cimport activate_rows
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpose, vec
 from tensorlet._ext.vector.skipping cimport GROUP_VECTORS, is_worth_skipping, run_group
-from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block
+from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block, tile_height
 
 cdef enum:
     MOST_BLOCK_RUNS = 64
-    SKIPPING_ROWS = 128
+    LEAST_BLOCK_ROWS = 16
     CACHED_FLOATS = 96 << 10
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
 
 cdef struct Blocks:
     const Product* product
-    int64_t rows
     bint skips_zeros
     int64_t width  # of a panel or, when zeros are skipped, of a group
     int64_t first_panel
     int64_t panels
+    int64_t grain  # the rows of a tile
+    int64_t tiles
+    int64_t count  # of blocks, which share the tiles evenly
 
 cdef Epilogue NO_EPILOGUE = no_epilogue()
 
@@ -140,19 +142,25 @@ cdef void run_panels(
         )
 
 
+cdef inline int64_t first_row(const Blocks* blocks, int64_t block) noexcept nogil:
+    cdef int64_t each = blocks.tiles // blocks.count, spare = blocks.tiles % blocks.count
+    cdef int64_t tile = block * each + block * spare // blocks.count
+    return min(tile * blocks.grain, blocks.product.rows.count)
+
+
 cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     """An item is one panel of one block of rows."""
     cdef const Blocks* blocks = <const Blocks*>context
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
-    cdef int64_t first = start // blocks.panels * blocks.rows, skipped = start % blocks.panels
-    cdef int64_t rows, panel, panels
+    cdef int64_t block = start // blocks.panels, skipped = start % blocks.panels
+    cdef int64_t rows, panel, panels, first = first_row(blocks, block)
     while start < stop:
-        rows = min(blocks.rows, blocks.product.rows.count - first)
+        rows = first_row(blocks, block + 1) - first
         panel, panels = blocks.first_panel + skipped, min(blocks.panels - skipped, stop - start)
         list_rows(&blocks.product.rows, first, rows, left, output)
         run_panels(blocks, panel, panel + panels, left, output, rows)
-        start, first, skipped = start + panels, first + blocks.rows, 0
+        start, block, first, skipped = start + panels, block + 1, first + rows, 0
 
 
 cdef void multiply_each(
@@ -161,47 +169,50 @@ cdef void multiply_each(
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
     cdef int64_t size = packed_size(&product.right)
-    cdef Blocks blocks = Blocks(&product, product.rows.count, False, product.right.width, 0, 0)
+    cdef Blocks blocks
+    blocks.product, blocks.skips_zeros, blocks.width = &product, False, product.right.width
     list_rows(&product.rows, 0, product.rows.count, left, output)
     for _ in range(count):
-        run_panels(&blocks, 0, product.right.panels, left, output, blocks.rows)
+        run_panels(&blocks, 0, product.right.panels, left, output, product.rows.count)
         product.left += left_pitch
         product.right.data += size
         product.output += output_pitch
 
 
+cdef int64_t count_blocks(const Blocks* blocks, int64_t depth, int threads) noexcept nogil:
+    """Into how many blocks to cut the rows."""
+    cdef int64_t rows = blocks.product.rows.count, most = 48
+    if blocks.skips_zeros:
+        most = 128
+    elif blocks.width == LANES and rows > 2 * MOST_BLOCK_ROWS:
+        most = MOST_BLOCK_ROWS
+    elif depth * blocks.panels * blocks.width > CACHED_FLOATS:
+        # Weights that stream are worth reusing for as many rows as the cache holds.
+        most = CACHED_FLOATS // min(depth, BLOCK_DEPTH)
+    most = min(most // blocks.grain, MOST_BLOCK_ROWS // blocks.grain - 1)
+    cdef int64_t count = max((blocks.tiles + most - 2) // most, 1)  # each may have one tile more
+    cdef int64_t even = (count + threads - 1) // threads * threads
+    cdef bint is_even = count == 1 and (blocks.panels % threads == 0 or blocks.panels > 8 * threads)
+    return count if is_even else max(count, min(even, rows // LEAST_BLOCK_ROWS))
+
+
 cdef void multiply(Call* call, const Product* product) noexcept nogil:
-    cdef int64_t rows = product.rows.count, width = product.right.width, depth = 0, run, count = 1
+    cdef int64_t rows = product.rows.count, depth = 0, run
     cdef Blocks blocks
     if rows == 0 or product.first_column == product.stop_column:
         return
     for run in range(product.run_count):
         depth += product.runs[run].length
-    blocks.skips_zeros = is_worth_skipping(product, depth)
-    if blocks.skips_zeros:
-        width = GROUP_VECTORS * LANES
-    blocks.product, blocks.rows, blocks.width = product, rows, width
-    blocks.first_panel = product.first_column // width
-    blocks.panels = (product.stop_column - 1) // width + 1 - blocks.first_panel
-    if blocks.skips_zeros:
-        count = (rows - 1) // SKIPPING_ROWS + 1
-        blocks.rows = (rows + count - 1) // count
-        count = (rows + blocks.rows - 1) // blocks.rows
-    elif rows > ROW_GRAIN:
-        # Weights that stream are worth reusing for as many rows as the cache holds.
-        blocks.rows = 2 * ROW_GRAIN
-        if width == LANES and rows > 2 * MOST_BLOCK_ROWS:
-            blocks.rows = MOST_BLOCK_ROWS
-        elif depth * blocks.panels * width > CACHED_FLOATS:
-            blocks.rows = min(MOST_BLOCK_ROWS, CACHED_FLOATS // min(depth, BLOCK_DEPTH) + ROW_GRAIN)
-            blocks.rows -= blocks.rows % ROW_GRAIN
-        count = (rows + blocks.rows - 1) // blocks.rows
-        blocks.rows = ((rows + count - 1) // count + ROW_GRAIN - 1) // ROW_GRAIN * ROW_GRAIN
-        count = (rows + blocks.rows - 1) // blocks.rows
+    blocks.product, blocks.skips_zeros = product, is_worth_skipping(product, depth)
+    blocks.width = GROUP_VECTORS * LANES if blocks.skips_zeros else product.right.width
+    blocks.first_panel = product.first_column // blocks.width
+    blocks.panels = (product.stop_column - 1) // blocks.width + 1 - blocks.first_panel
+    blocks.grain = tile_height(product.right.width // LANES)
+    blocks.tiles = (rows + blocks.grain - 1) // blocks.grain
+    cdef double cost = multiply_time(rows, depth, blocks.width)
+    cdef bint is_shared = call != NULL and cost * blocks.panels > WORTH_SHARING
+    blocks.count = count_blocks(&blocks, depth, call.threads if is_shared else 1)
     if call == NULL:
-        run_blocks(&blocks, 0, count * blocks.panels, 0)
+        run_blocks(&blocks, 0, blocks.count * blocks.panels, 0)
     else:
-        parallel_for(
-            call, run_blocks, &blocks, count * blocks.panels,
-            multiply_time(min(rows, blocks.rows), depth, width),
-        )
+        parallel_for(call, run_blocks, &blocks, blocks.count * blocks.panels, cost / blocks.count)

@@ -2,9 +2,11 @@ from libc.stdint cimport int64_t
 
 from tensorlet._ext.vector.epilogue cimport Epilogue
 from tensorlet._ext.vector.gemm cimport Product, Run
+from tensorlet._ext.vector.lanes cimport PANEL_VECTORS
 
 cdef enum:
     BLOCK_DEPTH = 768  # a block of one panel, and the next, stay in L2 beside the left rows
+    MOST_TILE_ROWS = 8
     LINE = 16  # floats in a cache line
 
 cdef struct Tile:
@@ -25,3 +27,7 @@ cdef struct Tile:
 
 # Multiplies `rows` rows by one block of one panel. The lists of rows have three spare entries.
 cdef void run_block(Tile* tile, int64_t rows) noexcept nogil
+
+
+cdef inline int tile_height(int vectors) noexcept nogil:
+    return 6 if vectors == PANEL_VECTORS else MOST_TILE_ROWS

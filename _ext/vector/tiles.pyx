@@ -2,11 +2,10 @@
 
 from tensorlet._ext.vector.epilogue cimport finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport (
-    LANES, PANEL_VECTORS, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, vec,
+    LANES, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, vec,
 )
 
 cdef enum:
-    MOST_TILE_ROWS = 8
     DOT_ROWS = 4
     MOST_DOT_COLUMNS = 8  # half of the widest vector
 
@@ -90,7 +89,7 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
     """Walks down a block of rows. The tiles share out the fetching of the next weights."""
-    cdef int height = 6 if vectors == PANEL_VECTORS else MOST_TILE_ROWS
+    cdef int height = tile_height(vectors)
     while rows > 4:
         run_tile(tile, rows, height, vectors)
         rows -= height

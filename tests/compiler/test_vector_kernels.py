@@ -286,7 +286,8 @@ def test_accuracy_and_special_values(op):
 @pytest.mark.parametrize("isa", [isa for isa in vector.AVAILABLE if isa != vector.CHOSEN])
 def test_other_instruction_sets(isa, pytestconfig):
     others = ["array_kernels", "pooling", "quantization"]
-    files = [__file__, *(f"tests/ops/test_{name}.py" for name in others)]
+    files = [__file__, "tests/compiler/test_skipping_zeros.py"]
+    files += [f"tests/ops/test_{name}.py" for name in others]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files],
         cwd=pytestconfig.rootpath,
