@@ -7,6 +7,11 @@ from tensorlet._ext.memory cimport scratch
 from tensorlet._ext.tensor cimport MAX_RANK, item_size
 from tensorlet._ext.threads cimport parallel_for
 
+cdef struct Cycle:  # a broadcast tensor repeats a short period throughout each span of elements
+    int64_t period
+    int64_t span
+    int64_t held  # the start of the span that has been spread out, or -1
+
 
 cdef inline void repeat(char* target, const char* item, int64_t size, int64_t count) noexcept nogil:
     cdef int64_t index
@@ -65,17 +70,30 @@ cdef char* spread(
     return target
 
 
-cdef inline bint is_short_cycle(const Tensor* source, const Tensor* shape) noexcept nogil:
-    """Whether broadcasting just repeats the whole of a tensor that fits in a block."""
-    cdef int64_t trailing = 1
+cdef Cycle cycle_of(const Tensor* source, const Tensor* shape) noexcept nogil:
+    cdef Cycle cycle = Cycle(1, 1, -1)
     cdef int axis
-    for axis in range(1, source.rank + 1):
-        if trailing == source.size:
-            break
-        if source.shape[source.rank - axis] != shape.shape[shape.rank - axis]:
-            return False
-        trailing *= source.shape[source.rank - axis]
-    return source.size <= BLOCK and shape.size > BLOCK
+    for axis in range(1, shape.rank + 1):
+        if axis <= source.rank and source.shape[source.rank - axis] > 1:
+            if cycle.span * shape.shape[shape.rank - axis] > BLOCK:
+                break
+            cycle.period = cycle.span * shape.shape[shape.rank - axis]
+        cycle.span *= shape.shape[shape.rank - axis]
+    return cycle
+
+
+cdef inline char* spread_cycle(
+    Cycle* cycle, char* room, const Tensor* source, const Tensor* shape, int64_t start,
+    int64_t count,
+) noexcept nogil:
+    """As `spread`, but fills the room only once for all the blocks within one span."""
+    if not 0 <= cycle.held <= start <= cycle.held + cycle.span - count:
+        cycle.held = start - start % cycle.span
+        if cycle.span < 2 * BLOCK or start + count > cycle.held + cycle.span:
+            cycle.held = -1
+            return spread(room, source, shape, start, count)
+        spread(room, source, shape, cycle.held, BLOCK + cycle.period)
+    return room + start % cycle.period * item_size(source.dtype)
 
 
 cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
@@ -83,6 +101,7 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
     cdef char* memory = work.memory + worker * work.worker_bytes
     cdef char* values[MOST_VALUES]
     cdef Py_ssize_t steps[MOST_VALUES]
+    cdef Cycle cycles[MOST_VALUES]
     cdef char* room
     cdef const Tensor* tensor
     cdef int64_t block, start, count
@@ -98,12 +117,9 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
             if tensor.size in (1, work.shape.size):
                 values[value] = tensor.data + start * steps[value]
                 continue
-            if is_short_cycle(tensor, work.shape):
-                if block == first:
-                    spread(room, tensor, work.shape, 0, BLOCK + tensor.size)
-                values[value] = room + start % tensor.size * steps[value]
-            else:
-                values[value] = spread(room, tensor, work.shape, start, count)
+            if block == first:
+                cycles[leaf] = cycle_of(tensor, work.shape)
+            values[value] = spread_cycle(&cycles[leaf], room, tensor, work.shape, start, count)
             room += 2 * work.temporary_bytes
         run_block(work, memory, values, steps, start, count)
 

@@ -1,7 +1,7 @@
 """Sum, Mean, Prod, Max, Min, All and Any.
 
-Each run of adjacent axes is reduced in turn. A long one is reduced chunk by chunk, and then the
-chunks' results are. That keeps sums accurate and gives threads their work, whose number has no
+Each run of adjacent axes is reduced in turn, the longest first: chunk by chunk, and then the
+chunks' results. That keeps sums accurate and gives threads their work, whose number has no
 effect on the result.
 """
 
@@ -233,6 +233,21 @@ cdef int reduce_middle(
     return 0
 
 
+cdef void take_longest_run(Pass* job, Tensor* remaining, int named) noexcept nogil:
+    """Sets up the pass that shrinks a shape most, and shrinks it."""
+    cdef int axis, start = 0, best_start = 0, best_stop = 0
+    job.length = 1
+    for axis in range(remaining.rank):
+        if remaining.shape[axis] > 1 and not named & (1 << axis):
+            start = axis + 1
+        elif extent(remaining, start, axis + 1) >= job.length:
+            job.length, best_start, best_stop = extent(remaining, start, axis + 1), start, axis + 1
+    job.inner = extent(remaining, best_stop, remaining.rank)
+    remaining.size //= job.length
+    for axis in range(best_start, best_stop):
+        remaining.shape[axis] = 1
+
+
 cdef class Reduce(Kernel):
     """On booleans, MINIMUM is All and MAXIMUM is Any."""
 
@@ -276,12 +291,8 @@ cdef class Reduce(Kernel):
         job.reduction = self.reduction
         job.dtype = x.dtype
         job.source = x.data
-        job.length = job.inner = 1
-        for axis in reversed(range(x.rank)):
-            if named & (1 << axis):
-                job.length *= x.shape[axis]
-            elif x.shape[axis] > 1:
-                reduce_middle(call, &job, extent(x, 0, axis + 1), outputs, divisor)
-                job.inner *= x.shape[axis]
-        reduce_middle(call, &job, 1, outputs, divisor)
+        cdef Tensor remaining = x[0]
+        while remaining.size > outputs.size:
+            take_longest_run(&job, &remaining, named)
+            reduce_middle(call, &job, remaining.size // job.inner, outputs, divisor)
         return DONE

@@ -107,3 +107,10 @@ def test_parts_that_are_much_smaller_than_the_result():
 def test_strings_are_compared_and_selected():
     words = random_array(np.random.default_rng(0), (30, 40), "string")
     assert check(lambda a, b: tf.where(tf.equal(a, b), "same", a), words, words[0])
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 1, 7, 1), (3, 1, 1, 5), (3, 1, 1, 1), (7, 1), (211, 1, 5), (3, 1, 7, 5)]
+)
+def test_an_operand_that_repeats_within_each_image(shape):
+    assert check(lambda x, other: x * other, normal(3, 211, 7, 5), normal(*shape))
