@@ -79,6 +79,10 @@ class Product:
     def is_linear(self) -> bool:
         return (self.low, self.high) == (-math.inf, math.inf) and not self.activation
 
+    @property
+    def is_bare(self) -> bool:
+        return self.is_linear and not (self.scale or self.shift or self.residual)
+
     def node(self) -> Node:
         terms = (self.scale, self.shift, self.residual)
         epilogue = _Epilogue(

@@ -140,6 +140,21 @@ def test_a_bias_and_an_activation_move_ahead_of_a_reshape():
     assert steady_steps(heads, X) == ["FusedMatMul", "Reshape"]
 
 
+def test_a_tensordot_over_the_last_axis_is_one_product():
+    program = Program(lambda x, other: tf.nn.gelu(tf.tensordot(x, W, 1) + other), IMAGES, IMAGES)
+    other = normal(2, 7, 6, 6)
+    program.check(IMAGES, other)
+    assert program.check(IMAGES, other) == ["Transpose", "FusedBatchMatMulV2"]
+    assert program.check(IMAGES[:0], other[:0])
+    assert program.check(IMAGES[..., :4], other) is None
+
+
+@pytest.mark.parametrize("axes", [[[1], [0]], [[3], [1]], [[2, 3], [0, 1]], [[3, 0], [0, 1]]])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_other_tensordots(axes, rank):
+    assert check(lambda x: tf.tensordot(x, normal(*[3] * rank), axes), normal(3, 3, 3, 3))
+
+
 @pytest.mark.parametrize(
     ("margins", "padding", "is_absorbed"),
     [

@@ -43,9 +43,7 @@ def dilate_directly(rewriter: Rewriter, node: Node) -> Value | None:
     """TensorFlow dilates by moving interleaved pixels into the batch, and back afterwards."""
     image = _without_height(node.inputs[0])
     product = open_product(rewriter, image or node.inputs[0])
-    if not product or product.name not in _CONVOLUTIONS:
-        return None
-    if product.scale or product.shift or product.residual or not product.is_linear:
+    if not product or product.name not in _CONVOLUTIONS or not product.is_bare:
         return None
     attrs, (source, filters) = product.attrs, product.operands[:2]
     if attrs["padding"] != "VALID" or {*attrs["strides"], *attrs["dilations"]} != {1}:

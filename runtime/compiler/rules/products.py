@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet._ext.vector import contraction, products
 from tensorlet.compiler.fusion import Product, fused_node
 from tensorlet.compiler.nodes import constant, extract
-from tensorlet.compiler.patterns import made_by
+from tensorlet.compiler.patterns import Pattern, listed, made_by, matches
 from tensorlet.compiler.rewriting import PRELUDE, Rewriter, RuleSet
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Shape
@@ -136,6 +136,36 @@ def batched_product(rewriter: Rewriter, node: Node) -> Value | None:
         return _dense(rewriter, node, (2, _ANY_RANK), flips_right)
     terms = ".ki" if flips_left else ".ik", ".jk" if flips_right else ".kj", ".ij"
     return _contraction(rewriter, node, *terms)
+
+
+_KEPT: Pattern = ("kept=GatherV2", ("shape=Shape", "x"), "free", "axis")
+_SUMMED: Pattern = ("GatherV2", "shape", "summed", "axis")
+_FLATTENED: Pattern = (
+    "Reshape",
+    ("ordered=Transpose", "x", "order"),
+    ("Pack", ("Prod", "kept", "all"), ("Prod", _SUMMED, "all")),
+)
+
+
+@rule("Reshape")
+def tensordot(rewriter: Rewriter, node: Node) -> Value | None:
+    """Keras 2 flattens the input of a dense layer to a matrix, in a dozen ops, and back again."""
+    product: Product | None = rewriter.notes.get(node.inputs[0])
+    if not product or product.name != "MatMul" or not product.is_bare:
+        return None
+    sizes = next(matches(("ConcatV2", _KEPT, "columns", "axis"), node.inputs[1], {}), None)
+    found = sizes and next(matches(_FLATTENED, product.operands[0], sizes), None)
+    if not found or product.attrs["transpose_a"] or product.attrs["transpose_b"]:
+        return None
+    free, summed, order, axes, columns = (
+        listed(found[name], 1) or [] for name in ("free", "summed", "order", "all", "columns")
+    )
+    if not free or free + summed != order or order != [*range(len(free) + 1)] or axes != [0]:
+        return None
+    weights = product.operands[1]
+    if listed(found["axis"], 0) != 0 or [*(rewriter.fixed_shape(weights) or ())[1:]] != columns:
+        return None
+    return rewriter.emit("BatchMatMulV2", found["ordered"], weights) if len(columns) == 1 else None
 
 
 @rule("Einsum")
