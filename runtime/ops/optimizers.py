@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlet._ext.cell import Cell
+from tensorlet._ext.vector import updates
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import InvalidArgumentError, require
@@ -21,14 +22,17 @@ from tensorlet.ops.variables import as_cell
 
 Values: TypeAlias = tuple[Array, ...]
 Rule: TypeAlias = Callable[..., Values]
+InPlace: TypeAlias = Callable[..., None]
+"""A rule's native twin for dense float32 steps, which changes the values that it is given."""
 
 _BLOCK = 1 << 14
 """Elements updated at a time, few enough for a rule's temporaries to stay in cache."""
 
 
 class _Step:
-    def __init__(self, rule: Rule, declaration: str) -> None:
+    def __init__(self, rule: Rule, declaration: str, in_place: InPlace | None) -> None:
         self.func = rule  # as in a partial, the attributes that this names are passed on
+        self.in_place = in_place
         inputs = parse(declaration).inputs
         self.cell_count = sum(arg.is_reference or arg.dtype is dtypes.RESOURCE for arg in inputs)
         self.names = [arg.name for arg in inputs[self.cell_count :]]
@@ -52,10 +56,12 @@ class _Step:
             drafts = [cell.draft() for cell in cells]
             try:
                 _check_shapes(drafts, gradient, indices)
-                if indices is None:
-                    _update_all(update, drafts, gradient)
-                else:
+                if indices is not None:
                     _update_rows(update, drafts, gradient, indices)
+                elif self.in_place and gradient.dtype == dtypes.FLOAT32:
+                    self.in_place(*drafts, *named.values(), **options)
+                else:
+                    _update_all(update, drafts, gradient)
             finally:
                 for cell, draft in zip(cells, drafts, strict=True):
                     cell.store(draft)
@@ -112,10 +118,11 @@ def _rounds_without_repeats(indices: Array) -> Iterator[Array]:
         cursors, counts = cursors[counts > 1] + 1, counts[counts > 1] - 1
 
 
-def _optimizer(*declarations: str) -> Callable[[Rule], Rule]:
+def _optimizer(*declarations: str, in_place: InPlace | None = None) -> Callable[[Rule], Rule]:
     def declare(rule: Rule) -> Rule:
         for declaration in declarations:
-            op(declaration, types=dtypes.INEXACT, effect=Effect.WRITES)(_Step(rule, declaration))
+            step = _Step(rule, declaration, in_place)
+            op(declaration, types=dtypes.INEXACT, effect=Effect.WRITES)(step)
         return rule
 
     return declare
@@ -177,6 +184,7 @@ _ADAM = f"beta1_power: T, beta2_power: T, {_DECAYS}"
 @_optimizer(
     f"ApplyAdam(var: &T, m: &T, v: &T, {_ADAM}; {_NESTEROV}) -> out: &T",
     f"ResourceApplyAdam(var: resource, m: resource, v: resource, {_ADAM}; {_NESTEROV})",
+    in_place=updates.adam,
 )
 def adam(var: Array, mean: Array, square: Array, *inputs: Array, use_nesterov: bool) -> Values:
     beta1_power, beta2_power, rate, beta1, beta2, epsilon, grad = inputs

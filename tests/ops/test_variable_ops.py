@@ -234,3 +234,13 @@ def test_a_step_on_a_large_variable():
     var, accum, grad = random_array(np.random.default_rng(0), (3, 201, 199))
     variables = {"var": var, "accum": accum}
     check_variable_op("ResourceApplyMomentum", variables, lr=0.1, grad=grad, momentum=0.9)
+
+
+@pytest.mark.parametrize("nesterov", [False, True])
+def test_adam_on_more_than_a_vector(nesterov):
+    var, m, v, grad = random_array(np.random.default_rng(0), (4, 5, 11))
+    decays = {"beta1": 0.9, "beta2": 0.99, "beta1_power": 0.81, "beta2_power": 0.98}
+    others = {"lr": 0.1, "epsilon": 1e-3, "use_nesterov": nesterov}
+    check_variable_op(
+        "ResourceApplyAdam", {"var": var, "m": m, "v": v * v}, grad=grad, **decays, **others
+    )
