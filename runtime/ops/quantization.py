@@ -14,7 +14,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import UnimplementedError, require
 from tensorlet.ops import shapes
-from tensorlet.ops.registry import Static, op
+from tensorlet.ops.registry import Op, Static, op
 from tensorlet.ops.resampling import round_half_away
 
 _LEVELS = "num_bits: int = 8, narrow_range: bool = False"
@@ -153,10 +153,46 @@ def _range_of(x: Array, low: Array, high: Array, given: bool, axis: int) -> tupl
     if not given:
         least = x.min(others, keepdims=True, initial=np.inf)
         return least, x.max(others, keepdims=True, initial=-np.inf)
-    expected = () if axis == -1 else (x.shape[axis],)
-    require(low.shape == high.shape == expected, f"input_min and input_max must be {expected}")
-    require((low <= high).all(), "input_min must not exceed input_max")
+    _check_range(low, high, () if axis == -1 else (x.shape[axis],))
     return np.expand_dims(low, others), np.expand_dims(high, others)
+
+
+def _check_range(low: Array, high: Array, shape: Shape) -> None:
+    require(low.shape == high.shape == shape, f"input_min and input_max must be {shape}")
+    require((low <= high).all(), "input_min must not exceed input_max")
+
+
+def _scaling(
+    low: Array, high: Array, num_bits: int, is_signed: bool, narrow_range: bool
+) -> tuple[Array, ...]:
+    """The adjusted range, the factor from values to levels, and the one back."""
+    require(0 < num_bits < 63 - is_signed, f"num_bits is out of range: {num_bits}")
+    number = low.dtype.type
+    first = number(narrow_range - 2 ** (num_bits - 1) if is_signed else 0)
+    last = number(2 ** (num_bits - is_signed) - 1)
+    # The end that needs the coarser scale keeps its place, and the other moves.
+    unbounded = np.nextafter(number(np.inf), number(0))
+    low_scale = np.where(first * low > 0, first / low, unbounded)
+    high_scale = np.where(last * high > 0, last / high, unbounded)
+    low_binds = low_scale < high_scale
+    step = np.where(low_binds, low / first, high / last)
+    low, high = np.where(low_binds, low, first * step), np.where(low_binds, last * step, high)
+    return low, high, np.where(low_binds, low_scale, high_scale), step
+
+
+def _given_scaling(
+    low: Array, high: Array, *, num_bits: int, signed_input: bool, narrow_range: bool
+) -> tuple[Array, ...]:
+    _check_range(low, high, ())
+    return _scaling(low, high, num_bits, signed_input, narrow_range)
+
+
+SCALING = Op(
+    "scaling(input_min: T, input_max: T; num_bits: int, signed_input: bool, narrow_range: bool) "
+    "-> low: T, high: T, scale: T, step: T",
+    _given_scaling,
+)
+"""For the compiler. The name is in lower case, which keeps it out of the registry."""
 
 
 @_round_trip(
@@ -177,27 +213,17 @@ def quantize_and_dequantize(
     axis: int,
     round_mode: str = "HALF_TO_EVEN",
 ) -> Array:
-    require(0 < num_bits < 63 - signed_input, f"num_bits is out of range: {num_bits}")
     require(round_mode in ("HALF_TO_EVEN", "HALF_UP"), f"unknown round_mode {round_mode!r}")
     low, high = _range_of(x, low, high, range_given, axis)
-    number = x.dtype.type
-    first = number(narrow_range - 2 ** (num_bits - 1) if signed_input else 0)
-    last = number(2 ** (num_bits - signed_input) - 1)
-    # The end that needs the coarser scale keeps its place, and the other moves.
-    unbounded = np.nextafter(number(np.inf), number(0))
-    low_scale = np.where(first * low > 0, first / low, unbounded)
-    high_scale = np.where(last * high > 0, last / high, unbounded)
-    low_binds = low_scale < high_scale
-    step = np.where(low_binds, low / first, high / last)
+    low, high, scale, step = _scaling(low, high, num_bits, signed_input, narrow_range)
     levels = np.empty_like(x)  # one buffer for every pass, since fresh memory is slow
     if range_given:
-        x = np.minimum(x, np.where(low_binds, last * step, high), out=levels)
-        x = np.maximum(x, np.where(low_binds, low, first * step), out=levels)
-    np.multiply(x, np.where(low_binds, low_scale, high_scale), out=levels)
+        x = np.maximum(np.minimum(x, high, out=levels), low, out=levels)
+    np.multiply(x, scale, out=levels)
     if round_mode == "HALF_TO_EVEN":
         np.rint(levels, out=levels)
     else:
-        np.floor(np.add(levels, number(0.5), out=levels), out=levels)
+        np.floor(np.add(levels, x.dtype.type(0.5), out=levels), out=levels)
     levels *= step
     return levels
 

@@ -1,8 +1,11 @@
 import numpy as np
+import pytest
+import tensorflow as tf
 from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import random_array, seeds, shapes
+from programs import Program
 
 levels = st.fixed_dictionaries({"num_bits": st.integers(2, 16), "narrow_range": st.booleans()})
 
@@ -33,6 +36,16 @@ def test_values_halfway_between_levels():
     check("FakeQuantWithMinMaxVars", 0, inputs=x, min=low, max=high)
     ends = {"min": np.full(19, low), "max": np.full(19, high)}
     check("FakeQuantWithMinMaxVarsPerChannel", 0, inputs=x, **ends)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (-3, 0.7), (0, 0), (1, -1)])
+def test_a_given_range_leaves_only_a_chain(low, high):
+    def round_trip(x):
+        ends = {"input_min": np.float32(low), "input_max": np.float32(high)}
+        return tf.raw_ops.QuantizeAndDequantizeV4(input=x, range_given=True, **ends)
+
+    x = np.linspace(-4, 4, 4 * 254 + 1, dtype=np.float32)
+    assert Program(round_trip, x).check(x, tolerance=0) in (None, ["FusedElementwise"])
 
 
 @given(seeds, levels, st.booleans(), st.booleans(), st.integers(-1, 2))

@@ -11,6 +11,7 @@ from tensorlet.compiler.rules import (
     layouts,
     normalizations,
     products,
+    quantizations,
     simplifications,
     subsampling,
 )
@@ -18,6 +19,7 @@ from tensorlet.compiler.rules import (
 ALL = RuleSet(
     expansions.rule,
     gradients.rule,
+    quantizations.rule,
     layouts.rule,
     simplifications.rule,
     normalizations.rule,
