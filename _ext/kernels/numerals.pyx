@@ -9,7 +9,7 @@ from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport same_text, slice_of, text_of
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, STRING, Call, Tensor, Text, integer_at, is_index, item_size,
+    FLOAT32, FLOAT64, INT32, INT64, STRING, Call, Tensor, Text, integer_at, is_index, item_size,
 )
 from tensorlet._ext.threads cimport charge
 
@@ -51,6 +51,10 @@ cdef bint read_scientific(Text text, double* value) noexcept nogil:
     return end == copy + text.size
 
 
+cdef inline bint can_parse(int dtype) noexcept nogil:
+    return dtype in (FLOAT32, FLOAT64, INT32, INT64)
+
+
 cdef bint parse_into(Tensor* numbers, int64_t index, Text text) noexcept nogil:
     cdef double value
     if is_index(numbers):
@@ -62,9 +66,9 @@ cdef bint parse_into(Tensor* numbers, int64_t index, Text text) noexcept nogil:
         return False
     if numbers.dtype == FLOAT32:
         (<float*>numbers.data)[index] = <float>value
-    elif numbers.dtype == FLOAT64:
+    else:
         (<double*>numbers.data)[index] = value
-    return numbers.dtype in (FLOAT32, FLOAT64)
+    return True
 
 
 cdef class ParseNumbers(Kernel):
@@ -75,6 +79,8 @@ cdef class ParseNumbers(Kernel):
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef int64_t index
+        if not can_parse(self.dtype):
+            return DECLINED
         allocate(call, outputs, self.dtype, inputs[0].rank, inputs[0].shape)
         charge(call, 10 * outputs.size)
         for index in range(outputs.size):
@@ -103,6 +109,8 @@ cdef class DecodeCsv(Kernel):
         cdef Text record, field
         for column in range(self.columns):
             if defaults[column].rank > 1 or defaults[column].size > 1:
+                return DECLINED
+            if not (can_parse(defaults[column].dtype) or defaults[column].dtype == STRING):
                 return DECLINED
             allocate(call, &outputs[column], defaults[column].dtype, records.rank, records.shape)
         charge(call, 20.0 * records.size * self.columns)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet._ext.vector.fourier import Transform
-from tensorlet.core.dtypes import Array, Shape
+from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import require
 from tensorlet.ops import shapes
 from tensorlet.ops.registry import Static, op
@@ -49,9 +49,11 @@ def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
         sizes = [None] * rank if fft_length.value is None else extents(fft_length.value)[1]
         return (*x.shape[:-rank], *sizes)
 
-    native = partial(Transform, is_real=True, is_inverse=False)
+    def native(*, Tcomplex: DType) -> Transform | None:
+        is_covered = rank == 1 and not inverse and Tcomplex == np.complex64
+        return Transform(is_real=True, is_inverse=False) if is_covered else None
 
-    @op(declaration, shape=rule, native=native if rank == 1 and not inverse else None)
+    @op(declaration, shape=rule, native=native)
     def kernel(x: Array, fft_length: Array) -> Array:
         axes, (needed, produced) = _axes(x.shape, rank), extents(fft_length)
         require(
