@@ -2,30 +2,61 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 import numpy as np
 
 cnp.import_array()
 
 
+cdef struct Taps:  # of one step
+    const int64_t* indices
+    const float* weights
+    int64_t count
+
+
+cdef inline void gather_pixel(
+    float* total, const float* line, Taps taps, int width, int lanes
+) noexcept nogil:
+    """`lanes` is a constant of at most 4, so that the sums stay in registers."""
+    cdef float[4] sums = [0, 0, 0, 0]
+    cdef int64_t tap
+    cdef int lane
+    for tap in range(taps.count):
+        if taps.weights[tap] != 0:
+            for lane in range(lanes):
+                sums[lane] += taps.weights[tap] * line[taps.indices[tap] * width + lane]
+    for lane in range(lanes):
+        total[lane] = sums[lane]
+
+
 cdef inline void add_row(
     float* total, const float* row, float weight, int64_t width
 ) noexcept nogil:
-    """Three channels are spelled out: for so few, setting up a vector loop is most of the work."""
     cdef int64_t column
-    if width == 3:
-        total[0], total[1], total[2] = (
-            total[0] + weight * row[0], total[1] + weight * row[1], total[2] + weight * row[2]
-        )
-        return
-    for column in range(width):
-        total[column] += weight * row[column]
+    if weight != 0:
+        for column in range(width):
+            total[column] += weight * row[column]
+
+
+cdef inline void gather(
+    float* total, const float* line, Taps taps, int64_t width, bint is_last_line
+) noexcept nogil:
+    cdef int64_t tap
+    if width == 3 and not is_last_line:  # a fourth lane fills a vector; the next pixel replaces it
+        gather_pixel(total, line, taps, 3, 4)
+    elif width == 1:
+        gather_pixel(total, line, taps, 1, 1)
+    else:
+        memset(total, 0, width * sizeof(float))
+        for tap in range(taps.count):
+            add_row(total, line + taps.indices[tap] * width, taps.weights[tap], width)
 
 
 def blend(
     cnp.ndarray[float, ndim=3, mode="c"] source not None,
-    cnp.ndarray[int64_t, ndim=2] indices not None,
-    cnp.ndarray[float, ndim=2] weights not None,
+    cnp.ndarray[int64_t, ndim=2, mode="c"] indices not None,
+    cnp.ndarray[float, ndim=2, mode="c"] weights not None,
     int64_t size,
     bint transposed,
 ):
@@ -41,19 +72,24 @@ def blend(
             or ((indices < 0) | (indices >= reach)).any()):
         raise ValueError("the filter does not fit the images")
     cdef int64_t width = source.shape[2], block, step, tap
-    cdef cnp.ndarray[float, ndim=3] result = np.zeros((len(source), size, width), np.float32)
-    cdef const float* row
-    cdef float* total
-    cdef float weight
+    cdef cnp.ndarray[float, ndim=3, mode="c"] result = (np.zeros if transposed else np.empty)(
+        (len(source), size, width), np.float32
+    )
+    cdef const float* line
+    cdef float* totals
+    cdef Taps taps
 
     with nogil:
         for block in range(source.shape[0]):
+            line, totals = &source[block, 0, 0], &result[block, 0, 0]
             for step in range(steps):
-                for tap in range(indices.shape[1]):
-                    weight = weights[step, tap]
-                    if weight == 0:
-                        continue
-                    row = &source[block, step if transposed else indices[step, tap], 0]
-                    total = &result[block, indices[step, tap] if transposed else step, 0]
-                    add_row(total, row, weight, width)
+                taps = Taps(&indices[step, 0], &weights[step, 0], indices.shape[1])
+                if not transposed:
+                    gather(totals + step * width, line, taps, width, block + 1 == source.shape[0])
+                    continue
+                for tap in range(taps.count):
+                    add_row(
+                        totals + taps.indices[tap] * width, line + step * width, taps.weights[tap],
+                        width,
+                    )
     return result

@@ -6,7 +6,7 @@ TensorFlow's, in its order, and this module is not built with fused multiply-add
 
 from libc.math cimport ceilf, floorf, isfinite, roundf
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
@@ -176,8 +176,7 @@ cdef class Resize(Kernel):
         cdef const Tensor* images = inputs[0]
         cdef Tensor* result = &outputs[0]
         cdef int dtype = images.dtype if self.nearest else FLOAT32
-        if (images.dtype not in (FLOAT32, UINT8) or not can_sample(images, inputs[1])
-                or (self.align_corners and self.half_pixel_centers)):
+        if images.dtype not in (FLOAT32, UINT8) or not self.can_resize(images, inputs[1]):
             return DECLINED
         cdef int64_t height = (<const int32_t*>inputs[1].data)[0]
         cdef int64_t width = (<const int32_t*>inputs[1].data)[1]
@@ -185,11 +184,20 @@ cdef class Resize(Kernel):
             share(result, images)
             return DONE
         allocate_result(call, result, dtype, images.shape[0], inputs[1], images.shape[3])
-        cdef Tap* taps = <Tap*>scratch(call, height + width, sizeof(Tap))
-        self.stretch(taps, images.shape[1], height)
-        self.stretch(taps + height, images.shape[2], width)
+        cdef Tap* taps = self.list_taps(call, images, result)
         cdef Sampling job = Sampling(images, result, taps, NULL, 0, NULL)
         return sample(call, copy_rows if self.nearest else interpolate_rows, job)
+
+    cdef bint can_resize(self, const Tensor* images, const Tensor* size) noexcept nogil:
+        return can_sample(images, size) and not (self.align_corners and self.half_pixel_centers)
+
+    cdef Tap* list_taps(
+        self, Call* call, const Tensor* original, const Tensor* resized
+    ) except NULL nogil:
+        cdef Tap* taps = <Tap*>scratch(call, resized.shape[1] + resized.shape[2], sizeof(Tap))
+        self.stretch(taps, original.shape[1], resized.shape[1])
+        self.stretch(taps + resized.shape[1], original.shape[2], resized.shape[2])
+        return taps
 
     cdef void stretch(self, Tap* taps, int64_t source, int64_t target) noexcept nogil:
         cdef int64_t corners = self.align_corners and target > 1, index
@@ -202,6 +210,38 @@ cdef class Resize(Kernel):
             elif self.align_corners:
                 position = roundf(position)
             taps[index] = tap_at(position, source)
+
+
+cdef void add_back(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    """An item is an image. Here the taps belong to `images`, and point into the result."""
+    cdef const Sampling* job = <const Sampling*>context
+    cdef int64_t height = job.images.shape[1], width = job.images.shape[2]
+    cdef int64_t channels = job.images.shape[3], size = job.result.size // job.result.shape[0]
+    cdef const float* source = <const float*>job.images.data + start * height * width * channels
+    cdef int64_t image, row, column, pixel, channel
+    cdef float* totals
+    for image in range(start, stop):
+        totals = <float*>memset(<float*>job.result.data + image * size, 0, size * sizeof(float))
+        for row in range(height):
+            for column in range(width):
+                pixel = job.taps[row].lower * job.result.shape[2] + job.taps[height + column].lower
+                for channel in range(channels):
+                    totals[pixel * channels + channel] += source[channel]
+                source += channels
+
+
+cdef class NearestGradient(Resize):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* gradient = inputs[0]
+        if gradient.dtype != FLOAT32 or not self.can_resize(gradient, inputs[1]):
+            return DECLINED
+        allocate_result(call, outputs, FLOAT32, gradient.shape[0], inputs[1], gradient.shape[3])
+        cdef Sampling job = Sampling(
+            gradient, outputs, self.list_taps(call, outputs, gradient), NULL, 0, NULL
+        )
+        cdef int64_t count = gradient.shape[0]
+        parallel_for(call, add_back, &job, count, 0.2 * gradient.size / count)
+        return DONE
 
 
 cdef class Crop(Kernel):

@@ -1,5 +1,6 @@
-"""Kernels that rearrange sparse and ragged tensors of any dtype."""
+"""Kernels that rearrange and merge sparse and ragged tensors."""
 
+from libc.math cimport fabsf
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
@@ -8,9 +9,9 @@ from tensorlet._ext.kernels.grouping cimport (
     Groups, are_splits, copy_item, entry_at, group_by, read_column,
 )
 from tensorlet._ext.kernels.strided cimport is_plain
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    BOOL, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index, item_size, share,
+    BOOL, FLOAT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index, item_size, share,
 )
 from tensorlet._ext.threads cimport charge
 
@@ -136,29 +137,90 @@ cdef class Reshape(Kernel):
         return DONE
 
 
+cdef inline int read_sparse(Tensor** parts, int64_t* shape) noexcept nogil:
+    """The rank of indices, values and a dense shape, or zero if they do not fit each other."""
+    cdef const Tensor* indices = parts[0]
+    if not (read_shape(parts[2], shape) and is_plain(parts[1])):
+        return 0
+    cdef int rank = parts[2].size
+    if indices.rank != 2 or parts[1].rank != 1 or dense_size(shape, rank) < 0:
+        return 0
+    return rank if indices.shape[0] == parts[1].size and indices.shape[1] == rank else 0
+
+
+cdef int list_offsets(
+    Call* call, const Tensor* indices, const int64_t* shape, int64_t** result
+) except -1 nogil:
+    """The dense offsets, and then INT64_MAX. False unless they are in bounds and rise."""
+    cdef int64_t entry, previous = -1, count = indices.shape[0]
+    cdef int64_t* offsets = <int64_t*>scratch(call, count + 1, sizeof(int64_t))
+    cdef Tensor local = indices[0]  # which the stores below cannot alias
+    charge(call, indices.size)
+    for entry in range(count):
+        offsets[entry] = dense_offset(&local, entry, shape, local.shape[1])
+        if offsets[entry] <= previous:
+            return False
+        previous = offsets[entry]
+    offsets[count], result[0] = INT64_MAX, offsets
+    return True
+
+
 cdef class Reorder(Kernel):
     """Passes on entries that are in order already, as they nearly always are."""
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Tensor* indices = inputs[0]
         cdef int64_t shape[MAX_RANK]
-        cdef int64_t entry, offset, previous = 0
-        if not read_shape(inputs[2], shape) or inputs[1].rank != 1 or indices.rank != 2:
+        cdef int64_t* offsets
+        if not (read_sparse(inputs, shape) and list_offsets(call, inputs[0], shape, &offsets)):
             return DECLINED
-        cdef int rank = inputs[2].size
-        if indices.shape[0] != inputs[1].size or indices.shape[1] != rank:
-            return DECLINED
-        if not is_plain(inputs[1]) or dense_size(shape, rank) < 0:
-            return DECLINED
-        charge(call, indices.size)
-        for entry in range(indices.shape[0]):
-            offset = dense_offset(indices, entry, shape, rank)
-            if offset < previous:
-                return DECLINED
-            previous = offset
-        share(&outputs[0], indices)
+        share(&outputs[0], inputs[0])
         share(&outputs[1], inputs[1])
         return DONE
+
+
+cdef class Add(Kernel):
+    """Merges two float32 tensors whose entries are in order."""
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef int64_t shapes[2][MAX_RANK]
+        cdef int64_t* offsets[2]
+        cdef int side, rank = read_sparse(inputs, shapes[0])
+        if not rank or read_sparse(inputs + 3, shapes[1]) != rank or inputs[6].rank:
+            return DECLINED
+        if memcmp(shapes[0], shapes[1], rank * sizeof(int64_t)):
+            return DECLINED
+        if not inputs[1].dtype == inputs[6].dtype == FLOAT32:
+            return DECLINED
+        for side in range(2):
+            if not list_offsets(call, inputs[3 * side], shapes[0], &offsets[side]):
+                return DECLINED
+        cdef int64_t[2] shape = [inputs[1].size + inputs[4].size, rank]
+        allocate(call, &outputs[0], INT64, 2, shape)
+        allocate(call, &outputs[1], FLOAT32, 1, shape)
+        share(&outputs[2], inputs[2])
+        charge(call, 2 * outputs[0].size)
+        cdef int64_t count = merge_sums(inputs, offsets, outputs)
+        outputs[0].shape[0] = outputs[1].shape[0] = outputs[1].size = count
+        outputs[0].size = count * rank
+        return DONE
+
+
+cdef int64_t merge_sums(Tensor** inputs, int64_t** offsets, Tensor* outputs) noexcept nogil:
+    """Leaves out the sums that fall below the threshold, and returns how many entries remain."""
+    cdef int64_t row_bytes = outputs[0].shape[1] * sizeof(int64_t), a = 0, b = 0, count = 0
+    cdef float total, threshold = (<const float*>inputs[6].data)[0]
+    cdef const char* index
+    cdef bint in_a, in_b
+    while a < inputs[1].size or b < inputs[4].size:
+        in_a, in_b = offsets[0][a] <= offsets[1][b], offsets[1][b] <= offsets[0][a]
+        index = inputs[0].data + a * row_bytes if in_a else inputs[3].data + b * row_bytes
+        total = (<const float*>inputs[1].data)[a] if in_a else 0
+        total += (<const float*>inputs[4].data)[b] if in_b else 0
+        copy_item(outputs[0].data + count * row_bytes, index, row_bytes)
+        (<float*>outputs[1].data)[count] = total
+        count += in_a != in_b or fabsf(total) >= threshold
+        a, b = a + in_a, b + in_b
+    return count
 
 
 cdef class FillEmptyRows(Kernel):
@@ -168,12 +230,9 @@ cdef class FillEmptyRows(Kernel):
         cdef int64_t dense_shape[MAX_RANK]
         cdef int64_t shape[2]
         cdef Groups rows
-        if not read_shape(inputs[2], dense_shape) or not is_plain(values) or inputs[3].rank != 0:
-            return DECLINED
-        cdef int64_t rank = inputs[2].size, count = values.size, item = item_size(values.dtype)
-        if values.rank != 1 or indices.rank != 2 or dense_size(dense_shape, rank) < 0:
-            return DECLINED
-        if indices.shape[0] != count or indices.shape[1] != rank:
+        cdef int64_t rank = read_sparse(inputs, dense_shape), count = values.size
+        cdef int64_t item = item_size(values.dtype)
+        if not rank or inputs[3].rank != 0:
             return DECLINED
         if not group_by(call, &rows, dense_shape[0], indices, rank, 0):
             return DECLINED

@@ -14,14 +14,14 @@ from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.gemm cimport (
-    ROW_GRAIN, Packed, Product, Run, add_loop, multiply, multiply_time, no_rows, pack,
-    packed_layout, packed_size,
+    Packed, Product, Run, add_loop, multiply, multiply_time, no_rows, pack, packed_layout,
+    packed_size,
 )
 from tensorlet._ext.vector.lanes cimport LANES, larger, load_up_to, splat, store_up_to, vec
 from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, read_window
 
 cdef enum:
-    BLOCK_CHANNELS = 3 * ROW_GRAIN
+    BLOCK_CHANNELS = 72
 
 cdef enum Unknown:  # the one of a convolution's three tensors that is computed from the others
     IMAGES

@@ -24,7 +24,7 @@ class Filter(NamedTuple):
         before, after = images.shape[:axis], images.shape[axis + 1 :]
         source = np.ascontiguousarray(images, np.float32)
         source = source.reshape(math.prod(before), images.shape[axis], math.prod(after))
-        indices, weights = self.indices.astype(np.int64), self.weights.astype(np.float32)
+        indices, weights = self.indices.astype(np.int64, "C"), self.weights.astype(np.float32, "C")
         return blend(source, indices, weights, size, transposed).reshape(*before, size, *after)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tensorlet._ext.kernels.resizing import Crop, Resize
+from tensorlet._ext.kernels.resizing import Crop, NearestGradient, Resize
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import OutOfRangeError, require
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.resampling import Filter, Stretch, affine_filter, neighbours, round_half_away
-from tensorlet.ops.scattering import scatter_rows
 
 _CORNERS = "align_corners: bool = False, half_pixel_centers: bool = False"
 _KERNEL = "kernel_type: string = 'lanczos3', antialias: bool = True"
@@ -55,10 +54,17 @@ def _stretches(
 def _filtered(
     images: Array, filters: Sequence[Filter], size: Sequence[int], transposed: bool = False
 ) -> Array:
-    # The pass along the width is the slower one, so it gets the fewer rows.
-    for axis in (1, 2) if size[0] <= images.shape[1] else (2, 1):
-        images = filters[axis - 1].apply(images, axis, size[axis - 1], transposed)
+    # Height comes first, as in TensorFlow: results are often cast to integers, where order shows.
+    for axis, (along_axis, length) in enumerate(zip(filters, size, strict=True), start=1):
+        images = along_axis.apply(images, axis, length, transposed)
     return images
+
+
+def _pixels(images: Array, which: Array, row: Array, column: Array) -> Array:
+    """As images[which, row, column], which takes NumPy several times as long."""
+    batch, height, width, channels = images.shape
+    flat = images.reshape(batch * height * width, channels)
+    return np.asarray(flat.take((which * np.int64(height) + row) * width + column, 0))
 
 
 def _bilinear(images: Array, which: Array, rows: Array, columns: Array) -> Array:
@@ -67,8 +73,8 @@ def _bilinear(images: Array, which: Array, rows: Array, columns: Array) -> Array
     left, right, across = neighbours(columns, images.shape[2])
 
     def along(row: Array) -> Array:
-        start = images[which, row, left].astype(np.float32)
-        end = images[which, row, right].astype(np.float32)
+        start = _pixels(images, which, row, left).astype(np.float32, copy=False)
+        end = _pixels(images, which, row, right).astype(np.float32, copy=False)
         return np.asarray(start + (end - start) * across[..., None])
 
     upper = along(top)
@@ -78,8 +84,8 @@ def _bilinear(images: Array, which: Array, rows: Array, columns: Array) -> Array
 _resize = functools.partial(op, shape=_resized_shape, types=dtypes.REALS)
 
 
-def _native_resize(nearest: bool) -> Callable[..., Resize]:
-    return lambda *, align_corners, half_pixel_centers: Resize(
+def _native_resize(nearest: bool, kernel: type[Resize] = Resize) -> Callable[..., Resize]:
+    return lambda *, align_corners, half_pixel_centers: kernel(
         nearest, align_corners, half_pixel_centers
     )
 
@@ -114,17 +120,18 @@ def resize_nearest(
     return images.take(rows.nearest(), 1).take(columns.nearest(), 2)
 
 
-@_resize(f"ResizeNearestNeighborGrad(grads: T, size: int32; {_CORNERS}) -> output: T", widen=True)
+@_resize(
+    f"ResizeNearestNeighborGrad(grads: T, size: int32; {_CORNERS}) -> output: T",
+    native=_native_resize(nearest=True, kernel=NearestGradient),
+    widen=True,
+)
 def resize_nearest_gradient(
     gradient: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
     rows, columns = _stretches(_size(size), _plane(gradient), align_corners, half_pixel_centers)
-    batch, *_, channels = gradient.shape
-    targets = np.ix_(np.arange(batch), rows.nearest(), columns.nearest())
-    pixels = np.ravel_multi_index(targets, (batch, *size)).ravel()
-    result = np.zeros((batch * rows.source * columns.source, channels), gradient.dtype)
-    scatter_rows(result, pixels, gradient, np.add)
-    return result.reshape(batch, *size, channels)
+    result = np.zeros((len(gradient), *size, gradient.shape[3]), gradient.dtype)
+    np.add.at(result, np.ix_(np.arange(len(result)), rows.nearest(), columns.nearest()), gradient)
+    return result
 
 
 def _resize_with(method: Callable[[Stretch], Filter]) -> Callable[..., Array]:
@@ -305,7 +312,7 @@ def warp(
 
     def read(row: Array, column: Array) -> Array:
         row, column = row.astype(np.int64).clip(-1, height), column.astype(np.int64).clip(-1, width)
-        return np.asarray(framed[which, row + 1, column + 1])
+        return _pixels(framed, which, row + 1, column + 1)
 
     def across(row: Array) -> Array:
         left = np.floor(columns)

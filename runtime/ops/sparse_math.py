@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tensorlet._ext.kernels import segments as native
+from tensorlet._ext.kernels.sparse import Add
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.errors import require
@@ -31,6 +32,7 @@ def _align(*operands: Array) -> tuple[Array, Array, Array]:
 @op(
     f"SparseAdd(a_indices: int64, {_AFTER_A_INDICES}, thresh: Treal) "
     "-> sum_indices: int64, sum_values: T, sum_shape: int64",
+    native=Add,
     types=dtypes.NUMBERS,
 )
 def add(*inputs: Array) -> Sparse:

@@ -91,3 +91,9 @@ def test_projective_transform(fill_mode, seed, interpolation, dtype):
 def test_work_that_threads_share(name, dtype):
     images = random_array(np.random.default_rng(0), (2, 90, 130, 3), dtype)
     check(name, 0, images=images, size=np.int32([201, 97]), half_pixel_centers=True)
+
+
+@pytest.mark.parametrize("size", [(77, 91), (17, 21)])
+def test_bicubic_results_are_exact(size):
+    images = np.random.default_rng(0).integers(0, 256, (2, 40, 50, 3), np.uint8)
+    check("ResizeBicubic", 0, images=images, size=np.int32(size))

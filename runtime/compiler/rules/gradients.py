@@ -27,7 +27,8 @@ def _gradient(*names: str, position: int = 0) -> Callable[[Formula], Formula]:
                 ]
                 return rewriter.emit(op, *inputs)
 
-            slope = slope_at(apply, node.inputs[1 - position], **node.attrs)
+            settings = {name: value for name, value in node.attrs.items() if name != "T"}
+            slope = slope_at(apply, node.inputs[1 - position], **settings)
             # Select refuses shapes that differ, as these ops do, where Mul would broadcast them.
             always = rewriter.array(True, dtypes.BOOL)
             return apply("Mul", apply("Select", always, node.inputs[position], slope), slope)
@@ -38,43 +39,43 @@ def _gradient(*names: str, position: int = 0) -> Callable[[Formula], Formula]:
 
 
 @_gradient("Relu6Grad")
-def relu6(apply: Formula, x: Value, **_: object) -> Value:
+def relu6(apply: Formula, x: Value) -> Value:
     is_inside = apply("LogicalAnd", apply("Greater", x, 0), apply("Less", x, 6))
     return apply("SelectV2", is_inside, 1, 0)
 
 
 @_gradient("LeakyReluGrad")
-def leaky_relu(apply: Formula, x: Value, alpha: float, **_: object) -> Value:
+def leaky_relu(apply: Formula, x: Value, alpha: float) -> Value:
     return apply("SelectV2", apply("Greater", x, 0), 1, alpha)
 
 
 @_gradient("EluGrad")
-def elu(apply: Formula, y: Value, **_: object) -> Value:
+def elu(apply: Formula, y: Value) -> Value:
     return apply("SelectV2", apply("Less", y, 0), apply("AddV2", y, 1), 1)
 
 
 @_gradient("SeluGrad")
-def selu(apply: Formula, y: Value, **_: object) -> Value:
+def selu(apply: Formula, y: Value) -> Value:
     from tensorlet.ops.activations import SELU_SATURATION, SELU_SCALE
 
     return apply("SelectV2", apply("Less", y, 0), apply("AddV2", y, SELU_SATURATION), SELU_SCALE)
 
 
 @_gradient("SoftplusGrad")
-def softplus(apply: Formula, x: Value, **_: object) -> Value:
+def softplus(apply: Formula, x: Value) -> Value:
     return apply("Sigmoid", x)
 
 
 @_gradient("SqrtGrad", position=1)
-def root(apply: Formula, y: Value, **_: object) -> Value:
+def root(apply: Formula, y: Value) -> Value:
     return apply("RealDiv", 0.5, y)
 
 
 @_gradient("RsqrtGrad", position=1)
-def inverse_root(apply: Formula, y: Value, **_: object) -> Value:
+def inverse_root(apply: Formula, y: Value) -> Value:
     return apply("Mul", apply("Mul", y, -0.5), apply("Square", y))
 
 
 @_gradient("ReciprocalGrad", "InvGrad", position=1)
-def reciprocal(apply: Formula, y: Value, **_: object) -> Value:
+def reciprocal(apply: Formula, y: Value) -> Value:
     return apply("Neg", apply("Square", y))
