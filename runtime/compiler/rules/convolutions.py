@@ -53,7 +53,7 @@ def convolve_by_winograd(rewriter: Rewriter, node: Node) -> Value | None:
     if len(shape) != 4 or shape[:2] != (3, 3) or not (window := _window(node)):
         return None
     depth, columns = shape[2] or 0, shape[3] or 0
-    if {*window.strides, *window.dilations} != {1} or min(depth, columns) < 16:
+    if {*window.strides, *window.dilations} != {1} or depth < 12 or columns < 8:
         return None
     source = rewriter.notes.get(images)
     if depth * columns > 256 * 256 or (source and source.columns != (depth,)):  # or grouped
