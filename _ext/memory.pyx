@@ -151,10 +151,21 @@ cdef inline Buffer* take(Call* call, int64_t size) except NULL nogil:
         buffer = pop(&call.small[index])
     else:
         buffer = create(call, ALIGNMENT << index)
-    unpoison(aligned(buffer.memory, ALIGNMENT), (size + ALIGNMENT - 1) & -ALIGNMENT)
     call.live_bytes += buffer.capacity
     buffer.references = 1
     return buffer
+
+
+cdef inline char* use(const Buffer* buffer, int64_t offset, int64_t size) noexcept nogil:
+    cdef char* start = aligned(buffer.memory, ALIGNMENT) + offset
+    unpoison(start, (size + ALIGNMENT - 1) & -ALIGNMENT)
+    return start
+
+
+cdef inline char* use_middle(const Buffer* buffer, int64_t size) noexcept nogil:
+    """Threads split data evenly, so this way each mostly writes what its own cache held before."""
+    cdef int64_t margin = (buffer.capacity - size) // 2 & -ALIGNMENT if size > LARGEST_SMALL else 0
+    return use(buffer, margin, size)
 
 
 cdef void recycle(Call* call, Buffer* buffer) noexcept nogil:
@@ -214,18 +225,19 @@ cdef int allocate(
         tensor.shape[axis] = shape[axis]
     tensor.dtype = dtype
     tensor.rank = rank
-    tensor.buffer = take(call, tensor.size * item_size(dtype))
-    tensor.data = aligned(tensor.buffer.memory, ALIGNMENT)
+    cdef int64_t size = tensor.size * item_size(dtype)
+    tensor.buffer = take(call, size)
+    tensor.data = use_middle(tensor.buffer, size)
     return 0
 
 
 cdef TensorList* allocate_list(
     Call* call, Tensor* tensor, int64_t length, int64_t capacity
 ) except NULL nogil:
-    cdef int64_t index
-    tensor.buffer = take(call, sizeof(TensorList) + checked_size(1, &capacity) * sizeof(Tensor))
+    cdef int64_t index, size = sizeof(TensorList) + checked_size(1, &capacity) * sizeof(Tensor)
+    tensor.buffer = take(call, size)
     tensor.buffer.is_list = True
-    tensor.data = aligned(tensor.buffer.memory, ALIGNMENT)
+    tensor.data = use(tensor.buffer, 0, size)
     tensor.dtype = LIST
     tensor.rank = 0
     tensor.size = 1
@@ -243,7 +255,7 @@ cdef void* scratch(Call* call, int64_t count, int64_t item_bytes) except NULL no
     if multiply_overflows(count, item_bytes, &size) or size < 0:
         exhausted(call, <double>count * item_bytes)
     push(&call.step_scratch, take(call, size))
-    return aligned(call.step_scratch.memory, ALIGNMENT)
+    return use_middle(call.step_scratch, size)
 
 
 cdef char* text_space(Call* call, int64_t size) except NULL nogil:
@@ -255,7 +267,7 @@ cdef char* text_space(Call* call, int64_t size) except NULL nogil:
         if call.pinned != NULL:
             call.text_room = max(call.text_room, min(2 * call.pinned.capacity, 16 * HUGE_PAGE))
         push(&call.pinned, take(call, call.text_room))
-        call.text_cursor = aligned(call.pinned.memory, ALIGNMENT)
+        call.text_cursor = use(call.pinned, 0, call.text_room)
     call.text_cursor += size
     call.text_room -= size
     return call.text_cursor - size

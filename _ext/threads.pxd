@@ -52,6 +52,16 @@ cdef inline void parallel_for(
         task(context, 0, count, 0)
 
 
+cdef inline int64_t even_parts(int64_t count, int64_t most, int threads) noexcept nogil:
+    """How many parts of up to `most` items give each thread as many as the others."""
+    return ((count - 1) // (most * threads) + 1) * threads
+
+
+cdef inline int64_t part_start(int64_t count, int64_t part, int64_t parts) noexcept nogil:
+    """Where one of several nearly equal parts of `count` items starts."""
+    return part * (count // parts) + part * (count % parts) // parts
+
+
 cdef inline int64_t now() noexcept nogil:
     """Monotonic nanoseconds."""
     cdef timespec time

@@ -46,17 +46,22 @@ cdef struct Share:
     int64_t stop
     char own_cache_line[112]
 
-cdef struct Pool:
-    Share shares[MOST_THREADS]
-    int64_t open_job  # the number of the job that workers may join, or 0
-    int64_t joined
-    int64_t taken
-    int64_t sleepers
-    int64_t jobs
+cdef struct Job:
     Task task
     void* context
     int64_t chunk
     int threads
+
+cdef struct Pool:  # a cache line can take 200 ns between cores, so fields are grouped by their use
+    Share shares[MOST_THREADS]
+    int64_t open_job  # the number of the job that workers may join, or 0
+    Job job
+    char after_job[88]
+    int64_t joined
+    char after_joined[120]
+    int64_t taken
+    int64_t jobs
+    int64_t sleepers
     int workers
     pthread_mutex_t mutex
     pthread_cond_t wake
@@ -76,15 +81,16 @@ pthread_atfork(NULL, NULL, reset)
 
 
 cdef void work(int worker) noexcept nogil:
+    cdef Job job = pool.job
     cdef Share* share
     cdef int64_t start
     cdef int offset
-    for offset in range(pool.threads):
-        share = &pool.shares[(worker + offset) % pool.threads]
-        start = atomic_add(&share.next, pool.chunk)
-        while start < share.stop:
-            pool.task(pool.context, start, min(start + pool.chunk, share.stop), worker)
-            start = atomic_add(&share.next, pool.chunk)
+    for offset in range(job.threads):
+        share = &pool.shares[(worker + offset) % job.threads]
+        while atomic_read(&share.next) < share.stop:
+            start = atomic_add(&share.next, job.chunk)
+            if start < share.stop:
+                job.task(job.context, start, min(start + job.chunk, share.stop), worker)
 
 
 cdef inline int64_t job_after(int64_t done) noexcept nogil:
@@ -119,7 +125,7 @@ cdef void* serve(void* number) noexcept nogil:
         job = await_job(job)
         # Joining before looking again means that the caller either waits for us or has closed.
         atomic_add(&pool.joined, 1)
-        if atomic_read(&pool.open_job) == job and worker < pool.threads:
+        if atomic_read(&pool.open_job) == job and worker < pool.job.threads:
             work(worker)
         atomic_add(&pool.joined, -1)
 
@@ -149,13 +155,13 @@ cdef void run_on_pool(
     threads = <int>min(<double>min(threads, MOST_THREADS, count), 2 * cost / WORTH_SHARING)
     if pool.workers < threads - 1:
         hire(threads - 1)
-    pool.task, pool.context, pool.threads = task, context, threads
-    pool.chunk = max(count // (threads * CHUNKS_A_SHARE), 1)
-    pool.chunk = max(pool.chunk, <int64_t>(count * SHORTEST_CHUNK / cost))
+    cdef int64_t chunk = max(count // (threads * CHUNKS_A_SHARE), 1)
+    chunk = max(chunk, <int64_t>(count * SHORTEST_CHUNK / cost))
     for worker in range(threads):
         pool.shares[worker].next = count * worker // threads
         pool.shares[worker].stop = count * (worker + 1) // threads
     pool.jobs += 1
+    pool.job = Job(task, context, chunk, threads)
     atomic_write(&pool.open_job, pool.jobs)
     if atomic_read(&pool.sleepers):
         pthread_mutex_lock(&pool.mutex)

@@ -5,10 +5,7 @@ from libc.stdint cimport uintptr_t
 
 from tensorlet._ext.kernels.elementwise cimport pass_of
 from tensorlet._ext.kernels.passes cimport BLOCK, run_block
-from tensorlet._ext.vector.lanes cimport LANES, load, load_part, store, store_part
-
-cdef enum:
-    PADDING = 16  # loops write whole multiples of this many floats
+from tensorlet._ext.vector.lanes cimport LANES, LINE, load, load_part, store, store_part
 
 
 @cython.final
@@ -30,8 +27,8 @@ cdef inline float* aligned(float* address) noexcept nogil:
 
 
 cdef void apply(const Formula* formula, float* block, int64_t count) noexcept nogil:
-    """May write the padding."""
-    cdef float temporaries[MOST_OPS * BLOCK + PADDING]
+    """May write on to the next multiple of LINE."""
+    cdef float temporaries[MOST_OPS * BLOCK + LINE]
     cdef char* values[2 * MOST_OPS + 1]
     cdef Py_ssize_t steps[2 * MOST_OPS + 1]
     cdef Pass work = formula.work
@@ -54,7 +51,7 @@ cdef void activate_rows(
     const Formula* formula, float* values, const int64_t* offsets, int64_t rows, int64_t columns
 ) noexcept nogil:
     """Gathers short rows into blocks, unless they already follow each other."""
-    cdef float memory[BLOCK + 2 * PADDING]
+    cdef float memory[BLOCK + 2 * LINE]
     cdef float* block = aligned(memory)
     cdef int64_t row, count
     if rows > 1 and offsets[rows - 1] - offsets[0] == (rows - 1) * columns:
@@ -75,7 +72,7 @@ cdef void activate_rows(
 
 
 cdef void activate(const Formula* formula, float* values, int64_t count) noexcept nogil:
-    cdef int64_t length, done = 0, whole = count - count % PADDING
+    cdef int64_t length, done = 0, whole = count - count % LINE
     while done < whole:
         length = min(whole - done, BLOCK)
         apply(formula, values + done, length)

@@ -11,6 +11,8 @@ cdef struct Strip:  # some pixels of one output row
     int64_t column  # the input column of the first tap, which may lie in the padding
     int64_t output  # an offset
     int64_t pixels
+    int64_t first_channel
+    int64_t stop_channel
 
 cdef struct Job:
     const float* images
@@ -26,8 +28,8 @@ cdef struct Job:
 cdef void describe(
     Job* job, const Window* window, const Tensor* filters, Tensor* output, const Epilogue* epilogue
 ) noexcept nogil
-# A task over a job's output rows, numbered through the whole batch.
-cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil
+# Some of a job's output rows, numbered through the whole batch.
+cdef void run_rows(const Job* job, int64_t start, int64_t stop) noexcept nogil
 # The window is placed and the output allocated; the filters are [taps..., output channels].
 cdef int convolve_depthwise(
     Call* call, const Window* window, const Tensor* images, const Tensor* filters, Tensor* output,

@@ -5,13 +5,20 @@ cimport cython
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32
-from tensorlet._ext.threads cimport charge, parallel_for
+from tensorlet._ext.threads cimport charge, even_parts, parallel_for, part_start
 from tensorlet._ext.vector.epilogue cimport Finishing, complete, finish, scale_of, shift_of
-from tensorlet._ext.vector.lanes cimport LANES, in_register, load_up_to, splat, vec
+from tensorlet._ext.vector.lanes cimport LANES, LINE, in_register, load_up_to, prefetch, splat, vec
 from tensorlet._ext.vector.window cimport fits, output_shape, place, read_window
 
 cdef enum:
+    BAND_ROWS = 7
+    CHANNEL_BLOCK = 64
     PIXELS = 7  # with their weights they fit in 16 registers, and usual widths are multiples of it
+
+cdef struct Bands:
+    Job job
+    int64_t rows
+    int64_t count
 
 cdef float ZEROS[LANES]
 
@@ -85,11 +92,11 @@ cdef inline void run_vector(
 
 cdef inline void run_strip(const Job* job, const Strip* strip, int taps, int stride) noexcept nogil:
     """`taps` and `stride` are constants, or zero for any window."""
-    cdef int64_t channel = 0
-    while channel + LANES <= job.channels:
+    cdef int64_t channel = strip.first_channel
+    while channel + LANES <= strip.stop_channel:
         run_vector(job, strip, channel, LANES, taps, stride)
         channel += LANES
-    if channel < job.channels:
+    if channel < strip.stop_channel:
         run_vector(job, strip, channel, job.channels % LANES, taps, stride)
 
 
@@ -132,12 +139,9 @@ cdef void choose_strip(Job* job) noexcept nogil:
         job.kernel = run_7_by_1
 
 
-cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
-    cdef const Job* job = <const Job*>context
+cdef void run_channels(const Job* job, Strip* strip, int64_t start, int64_t stop) noexcept nogil:
     cdef const Axis* height = &job.height
     cdef int64_t index, top, skipped, number, pixel, length = job.width.steps * job.channels
-    cdef Strip strip
-    strip.pixels = min(job.width.steps, PIXELS)
     for index in range(start, stop):
         top = index % height.steps * height.stride - height.before
         skipped = (max(-top, 0) + height.dilation - 1) // height.dilation
@@ -150,8 +154,35 @@ cdef void run_rows(void* context, int64_t start, int64_t stop, int worker) noexc
             pixel = min(number * PIXELS, job.width.steps - strip.pixels)  # the last one overlaps
             strip.column = pixel * job.width.stride - job.width.before
             strip.output = index * length + pixel * job.channels
-            job.kernel(job, &strip)
-        complete(&job.epilogue, job.output + index * length, length)
+            job.kernel(job, strip)
+
+
+cdef inline void fetch_filters(const Job* job, int64_t channel) noexcept nogil:
+    cdef int64_t tap, line
+    for tap in range(job.height.taps * job.width.taps if channel < job.channels else 0):
+        for line in range(CHANNEL_BLOCK // LINE):
+            prefetch(job.filters + tap * job.channels + channel + line * LINE, 0, 3)
+
+
+cdef void run_rows(const Job* job, int64_t start, int64_t stop) noexcept nogil:
+    """Takes a few channels through all the rows, which then find their inputs in the L1 cache."""
+    cdef int64_t length = job.width.steps * job.channels
+    cdef Strip strip
+    strip.pixels, strip.stop_channel = min(job.width.steps, PIXELS), 0
+    while strip.stop_channel < job.channels:
+        strip.first_channel = strip.stop_channel
+        strip.stop_channel = min(strip.first_channel + CHANNEL_BLOCK, job.channels)
+        fetch_filters(job, strip.stop_channel)
+        run_channels(job, &strip, start, stop)
+    complete(&job.epilogue, job.output + start * length, (stop - start) * length)
+
+
+cdef void run_bands(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef const Bands* bands = <const Bands*>context
+    cdef int64_t band, first
+    for band in range(start, stop):
+        first = part_start(bands.rows, band, bands.count)
+        run_rows(&bands.job, first, part_start(bands.rows, band + 1, bands.count))
 
 
 cdef void describe(
@@ -167,10 +198,11 @@ cdef int convolve_depthwise(
     Call* call, const Window* window, const Tensor* images, const Tensor* filters, Tensor* output,
     const Epilogue* epilogue,
 ) except -1 nogil:
-    cdef Job job
+    cdef Bands bands
+    cdef Job* job = &bands.job
     cdef int64_t index, copy, multiplier = output.shape[3] // images.shape[3]
     cdef float* repeated
-    describe(&job, window, filters, output, epilogue)
+    describe(job, window, filters, output, epilogue)
     job.images = <const float*>images.data
     if multiplier > 1:
         repeated = <float*>scratch(call, images.size, multiplier * sizeof(float))
@@ -179,10 +211,11 @@ cdef int convolve_depthwise(
             for copy in range(multiplier):
                 repeated[index * multiplier + copy] = job.images[index]
         job.images = repeated
-    cdef double vectors = job.width.steps * ((job.channels + LANES - 1) // LANES)
+    bands.rows = output.shape[0] * job.height.steps
+    bands.count = min(even_parts(bands.rows, BAND_ROWS, call.threads), bands.rows)
+    cdef double vectors = <double>output.size / bands.count / min(job.channels, LANES)
     parallel_for(
-        call, run_rows, &job, output.shape[0] * job.height.steps,
-        vectors * (1 + 0.2 * job.height.taps * job.width.taps),
+        call, run_bands, &bands, bands.count, vectors * (1 + 0.2 * job.height.taps * job.width.taps)
     )
     return DONE
 

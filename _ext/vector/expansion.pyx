@@ -67,7 +67,7 @@ cdef void run_bands(void* context, int64_t start, int64_t stop, int worker) noex
         bands.product.output = memory + kept * bands.pitch
         expand(NULL, bands.product, (first + kept) * width, (last - first - kept) * width)
         bands.depthwise.images = memory - first * bands.pitch
-        run_rows(&bands.depthwise, image * height.steps + top, image * height.steps + bottom, 0)
+        run_rows(&bands.depthwise, image * height.steps + top, image * height.steps + bottom)
 
 
 cdef int run_in_bands(Call* call, Bands* bands, int64_t batch) except -1 nogil:

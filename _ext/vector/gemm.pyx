@@ -1,11 +1,11 @@
 """Matrix multiply: packing, and blocks that fit the caches. See gemm.pxd."""
 
-from tensorlet._ext.threads cimport WORTH_SHARING, parallel_for
+from tensorlet._ext.threads cimport WORTH_SHARING, even_parts, parallel_for, part_start
 from tensorlet._ext.vector.activation cimport activate_rows
 from tensorlet._ext.vector.epilogue cimport no_epilogue
-from tensorlet._ext.vector.lanes cimport load, load_up_to, splat, store, transpose, vec
+from tensorlet._ext.vector.lanes cimport LINE, load, load_up_to, splat, store, transpose, vec
 from tensorlet._ext.vector.skipping cimport GROUP_VECTORS, is_worth_skipping, run_group
-from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, LINE, Tile, run_block, tile_height
+from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, Tile, run_block, tile_height
 
 cdef enum:
     MOST_BLOCK_RUNS = 64
@@ -143,8 +143,7 @@ cdef void run_panels(
 
 
 cdef inline int64_t first_row(const Blocks* blocks, int64_t block) noexcept nogil:
-    cdef int64_t each = blocks.tiles // blocks.count, spare = blocks.tiles % blocks.count
-    cdef int64_t tile = block * each + block * spare // blocks.count
+    cdef int64_t tile = part_start(blocks.tiles, block, blocks.count)
     return min(tile * blocks.grain, blocks.product.rows.count)
 
 
@@ -191,9 +190,10 @@ cdef int64_t count_blocks(const Blocks* blocks, int64_t depth, int threads) noex
         most = CACHED_FLOATS // min(depth, BLOCK_DEPTH)
     most = min(most // blocks.grain, MOST_BLOCK_ROWS // blocks.grain - 1)
     cdef int64_t count = max((blocks.tiles + most - 2) // most, 1)  # each may have one tile more
-    cdef int64_t even = (count + threads - 1) // threads * threads
     cdef bint is_even = count == 1 and (blocks.panels % threads == 0 or blocks.panels > 8 * threads)
-    return count if is_even else max(count, min(even, rows // LEAST_BLOCK_ROWS))
+    if is_even:
+        return count
+    return max(count, min(even_parts(count, 1, threads), rows // LEAST_BLOCK_ROWS))
 
 
 cdef void multiply(Call* call, const Product* product) noexcept nogil:

@@ -38,6 +38,9 @@ cdef extern from "vector.h" nogil:
     vec in_register(vec value)  # stops the compiler from loading it again for each use
     void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
 
+cdef enum:
+    LINE = 16  # floats in a cache line
+
 
 cdef inline vec load_up_to(const float* source, int64_t count) noexcept nogil:
     return load(source) if count >= LANES else load_part(source, count)

@@ -7,8 +7,7 @@ its weight. That is fast only while a small block of the weights stays in the L1
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.vector.epilogue cimport Epilogue, finish, scale_of, shift_of
 from tensorlet._ext.vector.gemm cimport Run, locate
-from tensorlet._ext.vector.lanes cimport PANEL_VECTORS, load, prefetch, splat, store_up_to
-from tensorlet._ext.vector.tiles cimport LINE
+from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, load, prefetch, splat, store_up_to
 
 cdef enum:
     BLOCK_DEPTH = 48  # at most 24 KiB of weights

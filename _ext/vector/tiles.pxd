@@ -7,7 +7,6 @@ from tensorlet._ext.vector.lanes cimport PANEL_VECTORS
 cdef enum:
     BLOCK_DEPTH = 768  # a block of one panel, and the next, stay in L2 beside the left rows
     MOST_TILE_ROWS = 8
-    LINE = 16  # floats in a cache line
 
 cdef struct Tile:
     const Product* product

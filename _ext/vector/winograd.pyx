@@ -11,7 +11,7 @@ from libc.string cimport memset
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.threads cimport even_parts, parallel_for
 from tensorlet._ext.vector.epilogue cimport (
     Epilogue, Finishing, complete, finish, no_epilogue, scale_of, shift_of,
 )
@@ -293,7 +293,7 @@ cdef int convolve(Call* call, Job* job, int64_t batch) except -1 nogil:
     job.tiles = batch * job.tile_rows * job.tile_columns
     # As many blocks for each thread, and few enough tiles in each to keep its matrices in L2.
     cdef int64_t most = max(24, (128 << 10) // (points * (depth + job.first.columns))) * 9 // 8
-    cdef int64_t blocks = ((job.tiles - 1) // (most * call.threads) + 1) * call.threads
+    cdef int64_t blocks = even_parts(job.tiles, most, call.threads)
     job.block = min(max((job.tiles + blocks - 1) // blocks, 12), MOST_BLOCK_ROWS)
     # The odd vector keeps the points' matrices out of each other's cache sets.
     job.input_pitch = job.block * padded(depth) + LANES
