@@ -7,10 +7,11 @@ from array_checks import check, with_specials
 from oracle import assert_same, random_array
 from programs import Program, normal, observed
 
-from tensorlet.engine.eager import call_op
+from tensorlet.engine.eager import _cached_plan, call_op
 
 
 def check_natively(name, tolerance=None, **arguments):
+    _cached_plan.cache_clear()  # a step that has ever declined keeps its star
     _, steps = observed(call_op, name, arguments)
     assert steps == [name]
     return check(name, tolerance, **arguments)
