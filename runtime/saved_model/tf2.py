@@ -35,6 +35,7 @@ from tensorlet.saved_model.saved_functions import FunctionReviver
 
 Item = TypeVar("Item")
 
+_MOST_DELEGATIONS = 100  # objects whose __call__ is another object
 _FUNCTION_KINDS = ("function", "bare_concrete_function")
 _REFUSALS = (errors.UnimplementedError, errors.PermissionDeniedError)
 
@@ -128,6 +129,8 @@ class _Loader:
             list_items += len(owner) if type(owner) is list else 0
             if list_items > revived_types.MAX_LIST_ITEMS:
                 raise self._damage("its lists have too many items")
+        if not all(map(_ends_its_calls, self.objects)):
+            raise self._damage("an object's __call__ leads only to other objects")
 
     def prepare_resources(self) -> None:
         """Creates each resource, restores its state and initializes it, in that order."""
@@ -261,6 +264,14 @@ def _user_object(node: SavedObject) -> tuple[Any, revived_types.Setter]:
     elif any(child.local_name == "__call__" for child in node.children):
         kind = CallableObject
     return kind(), kind._attach
+
+
+def _ends_its_calls(revived: Any) -> bool:
+    for _ in range(_MOST_DELEGATIONS):
+        if type(revived) is not CallableObject:
+            return True
+        revived = revived.__call__
+    return False
 
 
 def _attach_signatures(root: Any, name: str, child: Any) -> None:

@@ -115,3 +115,11 @@ def test_a_type_that_follows_only_from_an_unknown_op(tmp_path):
     ]
     with pytest.raises(tl.errors.OpError, match="Mystery"):
         frozen(tmp_path, nodes).prune([], "n:0")()
+
+
+def test_an_object_that_calls_itself(served_folder, tmp_path):
+    def point_at_the_root(meta_graph):
+        meta_graph.object_graph_def.nodes[0].children.add(node_id=0, local_name="__call__")
+
+    with pytest.raises(tl.errors.DataLossError, match="__call__"):
+        load_changed(served_folder, tmp_path, point_at_the_root)
