@@ -1,4 +1,4 @@
-"""Valid float32 products and convolutions, in more sizes than the recorded calls have."""
+"""Valid calls of the float32 vector kernels, in more sizes than the recorded calls have."""
 
 import math
 
@@ -10,9 +10,15 @@ EQUATIONS = ["abc,cde->abde", "aecd,abcd->acbe", "acbe,aecd->abcd", "abcd,cde->a
 
 def draw(rng):
     """An op, its inputs and its attributes."""
-    op, shapes, attrs = rng.choice([_matrices, _einsum, _convolution, _convolution])(rng)
-    inputs = [np.ones(each, np.float32) if type(each) is list else each for each in shapes]
+    kinds = [_matrices, _einsum, _convolution, _convolution, _gradient, _by_channel]
+    op, shapes, attrs = rng.choice(kinds)(rng)
+    period = rng.choice([1, 1, 5])  # products skip zeros if there are many
+    inputs = [_spikes(each, period) if type(each) is list else each for each in shapes]
     return op, inputs, attrs
+
+
+def _spikes(shape, period):
+    return np.resize(np.float32([1] + [0] * (period - 1)), shape)
 
 
 def _matrices(rng):
@@ -57,3 +63,34 @@ def _convolution(rng):
     if op == "DepthwiseConv2dNative":
         return op, [[batch, *sizes, depth], [*taps, depth, groups]], attrs
     return op, [[batch, *sizes, depth * groups], [*taps, depth, columns * groups]], attrs
+
+
+def _gradient(rng):
+    (height, width), (depth, columns) = rng.choices(range(1, 15), k=2), rng.choices(CHANNELS, k=2)
+    stride, taps = rng.choice([1, 2, 3]), rng.choices([1, 2, 3, 5], k=2)
+    images = [rng.randint(1, 3), height, width, depth]
+    results = [images[0], math.ceil(height / stride), math.ceil(width / stride)]
+    attrs = {"strides": (1, stride, stride, 1), "padding": "SAME"}
+    sizes, depthwise = np.int32([*taps, depth, columns]), [*taps, depth, 1]
+    op, *shapes = rng.choice(
+        [
+            ("Conv2DBackpropFilter", images, sizes, [*results, columns]),
+            ("DepthwiseConv2dNativeBackpropFilter", images, np.int32(depthwise), [*results, depth]),
+            ("DepthwiseConv2dNativeBackpropInput", np.int32(images), depthwise, [*results, depth]),
+        ]
+    )
+    return op, shapes, attrs
+
+
+def _by_channel(rng):
+    x = [rng.randint(1, 3), rng.choice([1, 7, 50]), rng.choice([1, 3]), rng.choice(CHANNELS)]
+    vector, axes = x[-1:], np.int32(rng.sample(range(4), rng.randint(1, 3)))
+    return rng.choice(
+        [
+            ("FusedBatchNormV3", [x, *[vector] * 4], {"is_training": rng.random() < 0.7}),
+            ("FusedBatchNormGrad", [x, x, *[vector] * 3], {}),
+            ("BiasAddGrad", [x], {}),
+            (rng.choice(["Mean", "Max"]), [x, axes], {}),
+            ("RFFT", [x, np.int32([2 * rng.choice(CHANNELS)])], {}),
+        ]
+    )

@@ -120,7 +120,7 @@ class _Program:
         self.graph.results = self._add(call.op, list(map(self._operand, call.inputs)), call.attrs)
 
     def follow_with(self, name, like):
-        shapes = [(), like.shape[-1:], like.shape[-1:], like.shape, _reshaped(self.rng, like.shape)]
+        shapes = [*[(), like.shape[-1:]] * 2, like.shape, _reshaped(self.rng, like.shape)]
         shapes.append(tuple(self.rng.choice([1, size]) for size in like.shape))
         terms = [
             self._operand(_resized(np.ones(1, like.dtype), self.rng.choice(shapes)))
