@@ -75,25 +75,6 @@ def in_double_precision(rewriter: Rewriter, node: Node) -> Value | None:
     return emit("Reciprocal", emit("AddV2", decay, rewriter.array(1, x.dtype)))
 
 
-@rule("ReluGrad", "TanhGrad", "SigmoidGrad")
-def activation_gradient(rewriter: Rewriter, node: Node) -> Value | None:
-    if (dtype := node.dtypes[0]) != dtypes.FLOAT32:
-        return None
-    emit, zero, one = rewriter.emit, rewriter.array(0, dtype), rewriter.array(1, dtype)
-    if node.op.name == "ReluGrad":
-        gradient, x = node.inputs
-        slope = emit("Cast", emit("Greater", x, zero), DstT=dtype)
-    elif node.op.name == "TanhGrad":
-        y, gradient = node.inputs
-        slope = emit("Sub", one, emit("Square", y))
-    else:
-        y, gradient = node.inputs
-        slope = emit("Mul", y, emit("Sub", one, y))
-    # Select refuses shapes that differ, as these ops do, where Mul would broadcast them.
-    gradient = emit("Select", rewriter.array(True, dtypes.BOOL), gradient, slope)
-    return emit("Mul", gradient, slope)
-
-
 @rule("Select")
 def select_rows(rewriter: Rewriter, node: Node) -> Value | None:
     """A chain cannot pick whole rows, which conditions on lengths and flags mostly ask for."""

@@ -38,6 +38,21 @@ def _gradient(*names: str, position: int = 0) -> Callable[[Formula], Formula]:
     return register
 
 
+@_gradient("TanhGrad", position=1)
+def tanh(apply: Formula, y: Value) -> Value:
+    return apply("Sub", 1, apply("Square", y))
+
+
+@_gradient("SigmoidGrad", position=1)
+def sigmoid(apply: Formula, y: Value) -> Value:
+    return apply("Mul", y, apply("Sub", 1, y))
+
+
+@_gradient("ReluGrad")
+def relu(apply: Formula, x: Value) -> Value:
+    return apply("SelectV2", apply("Greater", x, 0), 1, 0)
+
+
 @_gradient("Relu6Grad")
 def relu6(apply: Formula, x: Value) -> Value:
     is_inside = apply("LogicalAnd", apply("Greater", x, 0), apply("Less", x, 6))
