@@ -88,6 +88,10 @@ cdef inline int64_t item_size(int dtype) noexcept nogil:
     return 2
 
 
+cdef inline float* floats(const Tensor* tensor) noexcept nogil:
+    return <float*>tensor.data
+
+
 cdef inline int64_t integer_at(const Tensor* tensor, int64_t index) noexcept nogil:
     """An element of a tensor for which `is_index` holds."""
     if tensor.dtype == INT32:

@@ -13,26 +13,43 @@ cdef struct Cycle:  # a broadcast tensor repeats a short period throughout each 
     int64_t held  # the start of the span that has been spread out, or -1
 
 
-cdef inline void repeat(char* target, const char* item, int64_t size, int64_t count) noexcept nogil:
-    cdef int64_t index
-    cdef int32_t word
-    if size == 4:
-        word = (<const int32_t*>item)[0]
-        for index in range(count):
-            (<int32_t*>target)[index] = word
-    else:
-        for index in range(count):
-            memcpy(target + index * size, item, size)
+cdef inline void repeat(
+    char* target, const char* items, int64_t size, int64_t count, int64_t times
+) noexcept nogil:
+    """Each item several times over. May write up to three more."""
+    cdef int64_t item, index
+    cdef int32_t words[4]
+    for item in range(count):
+        if size == 4:
+            words[0] = words[1] = words[2] = words[3] = (<const int32_t*>items)[item]
+            for index in range((times + 3) // 4):
+                memcpy(target + 16 * index, words, 16)
+        else:
+            for index in range(times):
+                memcpy(target + index * size, items + item * size, size)
+        target += times * size
+
+
+cdef inline void tile(char* target, const char* row, int64_t size, int64_t times) noexcept nogil:
+    """A row of bytes several times over, by doubling."""
+    cdef int64_t done = size
+    memcpy(target, row, size)
+    while done < size * times:
+        memcpy(target + done, target, min(done, size * times - done))
+        done *= 2
 
 
 cdef char* spread(
     char* target, const Tensor* source, const Tensor* shape, int64_t start, int64_t count
 ) noexcept nogil:
-    """Elements [start, start + count) of `source` broadcast to `shape`, in `target` if need be."""
+    """Elements [start, start + count) of `source` broadcast to `shape`, in `target` if need be.
+
+    The source is smaller than the shape, and larger than one element.
+    """
     cdef int64_t sizes[MAX_RANK]
     cdef int64_t strides[MAX_RANK]
     cdef int64_t position[MAX_RANK]
-    cdef int64_t size = item_size(source.dtype), stride = size, offset = 0, done = 0, run
+    cdef int64_t size = item_size(source.dtype), stride = size, offset = 0, done = 0, run, runs
     cdef int axis, rank = 0, extra = shape.rank - source.rank
     cdef bint repeats
     for axis in range(shape.rank - 1, -1, -1):  # merged, and with the innermost first
@@ -53,11 +70,15 @@ cdef char* spread(
         return source.data + offset
     while done < count:
         run = min(sizes[0] - position[0], count - done)
+        runs = min(sizes[1] - position[1], (count - done) // run) if run == sizes[0] else 1
+        # Merged axes alternate between repeating and not.
         if strides[0]:
-            memcpy(target + done * size, source.data + offset, run * size)
+            tile(target + done * size, source.data + offset, run * size, runs)
         else:
-            repeat(target + done * size, source.data + offset, size, run)
-        done += run
+            repeat(target + done * size, source.data + offset, size, runs, run)
+        done += run * runs
+        position[1] += runs - 1
+        offset += (runs - 1) * strides[1]
         offset -= position[0] * strides[0]
         position[0] = 0
         for axis in range(1, rank):

@@ -4,6 +4,7 @@ Axes that both views walk alike are merged, and a contiguous innermost axis beco
 element. The last two axes are then cut into tiles that fit the cache, which threads share.
 """
 
+from libc.stdint cimport int32_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
@@ -63,9 +64,23 @@ cdef inline void copy_items(
         source += rows.source_stride
 
 
+cdef void interleave(
+    int32_t* pairs, const int32_t* first, const int32_t* second, int64_t count
+) noexcept nogil:
+    cdef int64_t index
+    for index in range(count):
+        pairs[2 * index], pairs[2 * index + 1] = first[index], second[index]
+
+
 cdef void transpose_words(char* target, const char* source, Axis rows, Axis columns) noexcept nogil:
     """For four-byte items that are adjacent along the source's rows and the target's columns."""
     cdef int64_t height = rows.size & ~3, width = columns.size & ~3, row, column
+    if columns.size == 2 and rows.target_stride == 8:
+        interleave(
+            <int32_t*>target, <const int32_t*>source,
+            <const int32_t*>(source + columns.source_stride), rows.size,
+        )
+        return
     for row in range(0, height, 4):
         for column in range(0, width, 4):
             transpose_block(

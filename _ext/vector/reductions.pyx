@@ -16,8 +16,8 @@ from tensorlet._ext.tensor cimport (
 )
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (
-    LANES, choose, first_lanes, lane, load_part, load_up_to, maximum, minimum, splat, store_up_to,
-    swap_lanes, vec,
+    LANES, choose, first_lanes, isplat, ivec, lane, lane_numbers, load_part, load_up_to, maximum,
+    minimum, pick, splat, store_up_to, swap_lanes, vec,
 )
 
 cpdef enum Reduction:
@@ -36,6 +36,7 @@ ctypedef fused number:
 
 cdef enum:
     BAND_ROWS = 9  # rows read side by side: few enough for the prefetcher to follow
+    SHORT_RUN = 128
     CHUNK_RUN = 4096
     CHUNK_ROWS = 128
     CHUNK_COLUMNS = 1024
@@ -52,6 +53,7 @@ cdef struct Pass:
     int64_t chunks
     int64_t strips  # of CHUNK_COLUMNS columns
     int64_t divisor
+    bint has_short_runs
 
 
 cdef inline number combine(Reduction reduction, number a, number b) noexcept nogil:
@@ -134,7 +136,7 @@ cdef inline float fold_across(Reduction reduction, vec totals) noexcept nogil:
     return lane(totals, 0)
 
 
-cdef inline float fold_floats(Reduction reduction, const float* run, int64_t length) noexcept nogil:
+cdef inline vec fold_along(Reduction reduction, const float* run, int64_t length) noexcept nogil:
     cdef int rest = length % LANES
     # What changes no total: for an extreme, any of the elements.
     cdef vec totals = splat(0 if reduction == SUM else 1 if reduction == PRODUCT else run[0])
@@ -144,14 +146,46 @@ cdef inline float fold_floats(Reduction reduction, const float* run, int64_t len
         totals = combine_lanes(
             reduction, totals, fold_lanes(reduction, run, length // LANES, LANES, LANES)
         )
-    return fold_across(reduction, totals)
+    return totals
+
+
+cdef inline vec fold_each(Reduction reduction, vec* totals) noexcept nogil:
+    """Takes each of LANES vectors down to one lane. Each round halves their number."""
+    cdef ivec even = lane_numbers() + lane_numbers(), odd = even + isplat(1)
+    cdef int level, index
+    cdef vec first, second
+    for level in range(4):
+        for index in range(8 >> level if 8 >> level < LANES else 0):
+            first, second = totals[2 * index], totals[2 * index + 1]
+            totals[index] = combine_lanes(
+                reduction, pick(first, second, even), pick(first, second, odd)
+            )
+    return totals[0]
+
+
+cdef inline void fold_short_runs(
+    Reduction reduction, const Pass* job, int64_t start, int64_t stop
+) noexcept nogil:
+    """LANES at a time, since folding a single vector across takes longer than reading a run."""
+    cdef const float* source = <const float*>job.source
+    cdef const float* run
+    cdef int64_t length = job.length
+    cdef vec totals[LANES]
+    cdef int index
+    while start < stop:
+        for index in range(LANES):
+            run = source + min(start + index, stop - 1) * length
+            totals[index] = fold_along(reduction, run, length)
+        totals[0] = fold_each(reduction, totals) / splat(job.divisor)
+        store_up_to(<float*>job.target + start, totals[0], stop - start)
+        start += LANES
 
 
 cdef inline number fold_run(Reduction reduction, const number* run, int64_t length) noexcept nogil:
     cdef number total = run[0]
     cdef int64_t index
     if number is float:
-        total = fold_floats(reduction, run, length)
+        total = fold_across(reduction, fold_along(reduction, run, length))
     else:
         for index in range(1, length):
             total = combine(reduction, total, run[index])
@@ -167,6 +201,9 @@ cdef inline void fold_pieces(
     cdef int64_t row, rows, column, width, index, _
     cdef const number* source
     cdef number* totals
+    if number is float and job.has_short_runs:
+        fold_short_runs(reduction, job, start, stop)
+        return
     for _ in range(start, stop):
         row, column = chunk * job.chunk_length, strip * CHUNK_COLUMNS
         rows = min(job.chunk_length, job.length - row)
@@ -226,6 +263,7 @@ cdef int reduce_middle(
         left = outer * job.chunks * job.inner
         job.target = output.data if left == output.size else <char*>scratch(call, left, size)
         job.divisor = divisor if left == output.size else 1
+        job.has_short_runs = job.inner == 1 and job.length <= SHORT_RUN and outer >= LANES
         piece_bytes = min(job.length, job.chunk_length) * job.inner * size / <double>job.strips
         parallel_for(call, fold, job, outer * job.chunks * job.strips, 4 + 0.025 * piece_bytes)
         job.source = job.target
