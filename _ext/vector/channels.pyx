@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape, share
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, same_shape, share
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport LANES, load_up_to, splat, store_up_to, vec
 
@@ -91,10 +91,6 @@ cdef void scale_rows(void* context, int64_t start, int64_t stop, int worker) noe
 
 cdef inline double row_time(const Job* job) noexcept nogil:
     return 1 + 0.1 * job.channels
-
-
-cdef inline float* floats(const Tensor* tensor) noexcept nogil:
-    return <float*>tensor.data
 
 
 cdef float* zeros(Call* call, int64_t count) except NULL nogil:

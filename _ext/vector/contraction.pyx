@@ -6,7 +6,7 @@ from libc.string cimport memcmp, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor
+from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, floats
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
@@ -175,8 +175,8 @@ cdef class Contraction(Finishing):
                 add_loop(&job.in_right, label.size, label.strides[right], 0)
             else:
                 add_loop(&product.rows, label.size, label.strides[left], label.strides[2])
-        product.left, job.right = <const float*>inputs[left].data, <const float*>inputs[right].data
-        product.first_column, product.stop_column, product.output = 0, columns, <float*>output.data
+        product.left, job.right = floats(inputs[left]), floats(inputs[right])
+        product.first_column, product.stop_column, product.output = 0, columns, floats(output)
         if not self.read_epilogue(call, inputs + 2, output, columns, &product.epilogue):
             return DECLINED
         if not list_runs(call, &job, labels, left):

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, integer_at, is_index
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, integer_at, is_index
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.depthwise cimport convolve_depthwise
 from tensorlet._ext.vector.epilogue cimport Finishing
@@ -60,7 +60,7 @@ cdef int frame(Call* call, Canvas* canvas, const Tensor* images, const Axis* axe
     canvas.strides[3] = canvas.shape[4]
     for index in range(2, -1, -1):
         canvas.strides[index] = canvas.strides[index + 1] * canvas.shape[index + 1]
-    canvas.source = canvas.data = <float*>images.data
+    canvas.source = canvas.data = floats(images)
     if size > images.size:
         canvas.data = <float*>scratch(call, size, sizeof(float))
         parallel_for(call, paint_rows, canvas, size // canvas.strides[2], canvas.strides[2] / 8.0)
@@ -110,7 +110,7 @@ cdef class Convolution(Finishing):
             return DECLINED
         if depth == 1 and groups > 1 and rank == 4:
             return convolve_depthwise(call, &window, images, filters, outputs, &product.epilogue)
-        product.output = <float*>outputs.data
+        product.output = floats(outputs)
         return convolve(call, &product, window.axes, images, groups)
 
 
@@ -187,7 +187,7 @@ cdef class TransposedConvolution(Finishing):
             return DECLINED
         if not self.read_epilogue(call, inputs + 4, outputs, columns, &product.epilogue):
             return DECLINED
-        product.output = <float*>outputs.data
+        product.output = floats(outputs)
         return convolve_phases(call, &product, window.axes, images)
 
 

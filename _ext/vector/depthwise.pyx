@@ -4,7 +4,7 @@ cimport cython
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32
+from tensorlet._ext.tensor cimport FLOAT32, floats
 from tensorlet._ext.threads cimport charge, even_parts, parallel_for, part_start
 from tensorlet._ext.vector.epilogue cimport Finishing, complete, finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport LANES, LINE, in_register, load_up_to, prefetch, splat, vec
@@ -188,7 +188,7 @@ cdef void run_bands(void* context, int64_t start, int64_t stop, int worker) noex
 cdef void describe(
     Job* job, const Window* window, const Tensor* filters, Tensor* output, const Epilogue* epilogue
 ) noexcept nogil:
-    job.filters, job.output = <const float*>filters.data, <float*>output.data
+    job.filters, job.output = floats(filters), floats(output)
     job.channels, job.epilogue = output.shape[3], epilogue[0]
     job.height, job.width = window.axes[1], window.axes[2]
     choose_strip(job)
@@ -203,7 +203,7 @@ cdef int convolve_depthwise(
     cdef int64_t index, copy, multiplier = output.shape[3] // images.shape[3]
     cdef float* repeated
     describe(job, window, filters, output, epilogue)
-    job.images = <const float*>images.data
+    job.images = floats(images)
     if multiplier > 1:
         repeated = <float*>scratch(call, images.size, multiplier * sizeof(float))
         charge(call, images.size * multiplier)

@@ -1,7 +1,7 @@
 """The base of kernels that scale, shift, add to, clamp and activate their results."""
 
 from tensorlet._ext.memory cimport scratch
-from tensorlet._ext.tensor cimport same_shape
+from tensorlet._ext.tensor cimport floats, same_shape
 
 
 cdef bint read_channels(
@@ -12,11 +12,11 @@ cdef bint read_channels(
     cdef int axis
     if term.rank > output.rank or term.size not in (1, channels):
         return False
-    values[0] = <const float*>term.data
+    values[0] = floats(term)
     if term.size < channels:
         values[0] = repeated = <float*>scratch(call, channels, sizeof(float))
         for index in range(channels):
-            repeated[index] = (<const float*>term.data)[0]
+            repeated[index] = floats(term)[0]
     for axis in range(1, term.rank + 1):
         if covered < term.size and term.shape[term.rank - axis] != output.shape[output.rank - axis]:
             return False
@@ -44,6 +44,6 @@ cdef class Finishing(Kernel):
             return False
         terms += self.has_shift
         if self.has_residual:
-            epilogue.residual = <const float*>terms[0].data
+            epilogue.residual = floats(terms[0])
             return same_shape(terms[0], output)
         return True

@@ -10,12 +10,12 @@ from libc.string cimport memmove
 
 from tensorlet._ext.kernel cimport DECLINED, DONE
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.depthwise cimport Job, convolve_depthwise, describe, run_rows
 from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Product, Run, add_loop, multiply, multiply_time, no_rows, read_packed,
+    Product, Run, multiply, multiply_time, read_packed, set_matrices,
 )
 from tensorlet._ext.vector.window cimport (
     Axis, Window, fits, output_shape, place, reach, read_window,
@@ -41,10 +41,11 @@ cdef struct Bands:
     Held* held
 
 
-cdef void expand(Call* call, Product product, int64_t first, int64_t pixels) noexcept nogil:
-    product.left += first * product.right.depth
-    no_rows(&product.rows)
-    add_loop(&product.rows, pixels, product.right.depth, product.right.columns)
+cdef void expand(
+    Call* call, Product product, int64_t first, int64_t pixels, float* target
+) noexcept nogil:
+    cdef Run run
+    set_matrices(&product, &run, product.left + first * product.right.depth, pixels, target)
     multiply(call, &product)
 
 
@@ -53,7 +54,8 @@ cdef void run_bands(void* context, int64_t start, int64_t stop, int worker) noex
     cdef const Axis* height = &bands.depthwise.height
     cdef float* memory = bands.memory + worker * bands.capacity * bands.pitch
     cdef Held* held = &bands.held[worker]
-    cdef int64_t band, image, top, bottom, first, last, kept, width = bands.depthwise.width.size
+    cdef int64_t band, image, top, bottom, first, last, kept, pixels
+    cdef int64_t width = bands.depthwise.width.size
     for band in range(start, stop):
         image, top = band // bands.count, band % bands.count * bands.rows
         bottom = min(top + bands.rows, height.steps)
@@ -64,8 +66,8 @@ cdef void run_bands(void* context, int64_t start, int64_t stop, int worker) noex
         if kept:
             memmove(memory, memory + (first - held.first) * bands.pitch, 4 * kept * bands.pitch)
         held.first, held.stop = first, last
-        bands.product.output = memory + kept * bands.pitch
-        expand(NULL, bands.product, (first + kept) * width, (last - first - kept) * width)
+        pixels = (last - first - kept) * width
+        expand(NULL, bands.product, (first + kept) * width, pixels, memory + kept * bands.pitch)
         bands.depthwise.images = memory - first * bands.pitch
         run_rows(&bands.depthwise, image * height.steps + top, image * height.steps + bottom)
 
@@ -130,14 +132,10 @@ cdef class Expansion(Finishing):
             and self.read_epilogue(call, later + 1, outputs, channels, &epilogue)
         ):
             return DECLINED
-        cdef Run run = Run(0, 0, depth)
-        product.left, product.left_step = <const float*>images.data, 1
-        product.runs, product.run_count = &run, 1
-        product.first_column, product.stop_column = 0, channels
+        product.left = floats(images)
         if expanded.size > CACHED_FLOATS * call.threads and weights.size <= CACHED_FLOATS:
             describe(&bands.depthwise, &window, filters, outputs, &epilogue)
             return run_in_bands(call, &bands, images.shape[0])
-        product.output = <float*>scratch(call, expanded.size, sizeof(float))
-        expanded.data = <char*>product.output
-        expand(call, product[0], 0, images.size // depth)
+        expanded.data = <char*>scratch(call, expanded.size, sizeof(float))
+        expand(call, product[0], 0, images.size // depth, floats(&expanded))
         return convolve_depthwise(call, &window, &expanded, filters, outputs, &epilogue)

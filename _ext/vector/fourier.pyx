@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport COMPLEX64, FLOAT32, Call, Tensor
+from tensorlet._ext.tensor cimport COMPLEX64, FLOAT32, Call, Tensor, floats
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport LANES, load_up_to, splat, store_up_to, transpose, vec
 
@@ -180,8 +180,8 @@ cdef class Transform(Kernel):
             return DECLINED
         x.shape[x.rank - 1] = job.points + self.is_real
         allocate(call, outputs, COMPLEX64, x.rank, x.shape)
-        job.source, job.source_pitch = <const float*>x.data, given if self.is_real else 2 * given
-        job.target, job.target_pitch = <float*>outputs.data, 2 * x.shape[x.rank - 1]
+        job.source, job.source_pitch = floats(&x), given if self.is_real else 2 * given
+        job.target, job.target_pitch = floats(outputs), 2 * x.shape[x.rank - 1]
         job.scale = 0.5 if self.is_real else 1.0 / length if self.is_inverse else 1
         job.roots = <Root*>scratch(call, 2 * job.points, sizeof(Root))
         list_roots(<Root*>job.roots, 2 * job.points, 1 if self.is_inverse else -1)

@@ -128,3 +128,15 @@ cdef inline void locate(
 cdef inline double multiply_time(double rows, double depth, double columns) noexcept nogil:
     """Nanoseconds, roughly. A few rows cannot hide the time to fetch the right operand."""
     return (rows + 1) * (depth + 8) * max(columns, <double>LANES) / (6 * LANES)
+
+
+cdef inline void set_matrices(
+    Product* product, Run* run, const float* left, int64_t rows, float* output
+) noexcept nogil:
+    """Describes a plain product with `product.right`. `run` has to outlive it."""
+    run[0] = Run(0, 0, product.right.depth)
+    product.left, product.left_step, product.output = left, 1, output
+    product.runs, product.run_count = run, 1
+    product.first_column, product.stop_column = 0, product.right.columns
+    no_rows(&product.rows)
+    add_loop(&product.rows, rows, product.right.depth, product.right.columns)

@@ -4,7 +4,9 @@ from tensorlet._ext.threads cimport WORTH_SHARING, even_parts, parallel_for, par
 from tensorlet._ext.vector.activation cimport activate_rows
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.lanes cimport LINE, load, load_up_to, splat, store, transpose, vec
-from tensorlet._ext.vector.skipping cimport GROUP_VECTORS, is_worth_skipping, run_group
+from tensorlet._ext.vector.skipping cimport (
+    GROUP_VECTORS, MOST_GROUP_ROWS, is_worth_skipping, run_group,
+)
 from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, Tile, run_block, tile_height
 
 cdef enum:
@@ -180,19 +182,21 @@ cdef void multiply_each(
 
 cdef int64_t count_blocks(const Blocks* blocks, int64_t depth, int threads) noexcept nogil:
     """Into how many blocks to cut the rows."""
-    cdef int64_t rows = blocks.product.rows.count, most = 48
+    cdef int64_t rows = blocks.product.rows.count, most = 56
+    cdef bint weights_stream = depth * blocks.panels * blocks.width > CACHED_FLOATS
     if blocks.skips_zeros:
-        most = 128
+        most = MOST_GROUP_ROWS
     elif blocks.width == LANES and rows > 2 * MOST_BLOCK_ROWS:
         most = MOST_BLOCK_ROWS
-    elif depth * blocks.panels * blocks.width > CACHED_FLOATS:
-        # Weights that stream are worth reusing for as many rows as the cache holds.
-        most = CACHED_FLOATS // min(depth, BLOCK_DEPTH)
-    most = min(most // blocks.grain, MOST_BLOCK_ROWS // blocks.grain - 1)
-    cdef int64_t count = max((blocks.tiles + most - 2) // most, 1)  # each may have one tile more
-    cdef bint is_even = count == 1 and (blocks.panels % threads == 0 or blocks.panels > 8 * threads)
-    if is_even:
-        return count
+    elif weights_stream:  # so they are worth reusing for as many rows as the cache holds
+        most = min(CACHED_FLOATS // min(depth, BLOCK_DEPTH), MOST_BLOCK_ROWS)
+    # Blocks aim a tile below the limit, so that one odd tile does not add a block.
+    cdef int64_t tiles = most // blocks.grain - 1
+    cdef int64_t count = max((blocks.tiles + tiles - 2) // tiles, 1)
+    # A thread that keeps its rows from layer to layer finds them in its cache.
+    cdef bint panels_share_out = blocks.panels % threads == 0 or blocks.panels > 8 * threads
+    if count == 1 and weights_stream and panels_share_out:
+        return 1
     return max(count, min(even_parts(count, 1, threads), rows // LEAST_BLOCK_ROWS))
 
 

@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (LANES, choose, equal, larger, less, load, load_up_to,
                                           root, splat, store, store_up_to, vec)
@@ -30,8 +30,8 @@ cdef struct Pooling:
     int64_t plane_pitch
 
 
-cdef inline int64_t vectors_in(int64_t floats) noexcept nogil:
-    return (floats + LANES - 1) // LANES
+cdef inline int64_t vectors_in(int64_t count) noexcept nogil:
+    return (count + LANES - 1) // LANES
 
 
 cdef inline Span covered(const Axis* axis, int64_t step) noexcept nogil:
@@ -177,7 +177,7 @@ cdef class Pool(Kernel):
         if not self.prepare(&job, x, &pooled):
             return DECLINED
         allocate(call, &outputs[0], FLOAT32, pooled.rank, pooled.shape)
-        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        job.source, job.target = floats(x), floats(outputs)
         cdef int64_t rows = x.shape[0] * job.depth.steps * job.height.steps
         parallel_for(call, pool_rows, &job, rows, row_cost(&job))
         return DONE
@@ -220,8 +220,8 @@ cdef class PoolGradient(Pool):
                 and same_shape(&pooled, gradient)):
             return DECLINED
         allocate(call, &outputs[0], FLOAT32, 4, x.shape)
-        job.source, job.gradient = <const float*>x.data, <const float*>gradient.data
-        job.target = <float*>outputs[0].data
+        job.source, job.gradient = floats(&x), floats(gradient)
+        job.target = floats(outputs)
         parallel_for(call, unpool_images, &job, x.shape[0], 3 * job.height.steps * row_cost(&job))
         return DONE
 
@@ -278,7 +278,7 @@ cdef class LocalResponse(Kernel):
                 or job.beta not in (0.5, 0.75)):
             return DECLINED
         allocate(call, &outputs[0], FLOAT32, 4, x.shape)
-        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        job.source, job.target = floats(x), floats(outputs)
         job.channels = x.shape[3]
         job.radius = min(job.radius, job.channels)
         job.row_length = job.channels + 2 * job.radius + 2 * LANES

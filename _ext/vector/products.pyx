@@ -6,12 +6,12 @@ from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate
-from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent
+from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent, floats
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
-    Packed, Product, Run, add_loop, finite_flag, multiply, no_rows, pack, packed_layout,
-    packed_size, read_packed,
+    Packed, Product, Run, finite_flag, multiply, pack, packed_layout, packed_size, read_packed,
+    set_matrices,
 )
 from tensorlet._ext.vector.gemv cimport multiply_row
 from tensorlet._ext.vector.lanes cimport LANES, equal, isplat, ivec, lane_bits, load, splat, vec
@@ -71,7 +71,7 @@ cdef class Pack(Kernel):
         job.target = packed_layout(NULL, weights.size // columns, columns)
         size = packed_size(&job.target)
         allocate(call, outputs, FLOAT32, 1, &size)
-        job.target.data, job.source = <float*>outputs.data, <const float*>weights.data
+        job.target.data, job.source = floats(outputs), floats(weights)
         job.transposed = self.transposed
         job.length = weights.shape[split] if self.transposed else job.target.depth
         memset(job.target.data + size - LANES, 0, LANES * sizeof(float))
@@ -117,14 +117,10 @@ cdef class Dense(Finishing):
             return DECLINED
         if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
             return DECLINED
-        product.left, product.output = <const float*>left.data, <float*>outputs.data
         if left.size == depth:
-            multiply_row(call, product.left, &product.right, &product.epilogue, product.output)
+            multiply_row(call, floats(left), &product.right, &product.epilogue, floats(outputs))
             return DONE
-        cdef Run run = Run(0, 0, depth)
-        product.runs, product.run_count, product.left_step = &run, 1, 1
-        product.first_column, product.stop_column = 0, columns
-        no_rows(&product.rows)
-        add_loop(&product.rows, extent(left, 0, row_axes), depth, columns)
+        cdef Run run
+        set_matrices(&product, &run, floats(left), extent(left, 0, row_axes), floats(outputs))
         multiply(call, &product)
         return DONE

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (LANES, choose, clamp, larger, less, load, load_up_to,
                                           splat, store_up_to, vec)
@@ -91,7 +91,7 @@ cdef class FakeQuantize(Kernel):
                 return DECLINED
             self.place_grid(job.grids + column, job.pitch, low, high)
         allocate(call, &outputs[0], FLOAT32, x.rank, x.shape)
-        job.source, job.target = <const float*>x.data, <float*>outputs[0].data
+        job.source, job.target = floats(x), floats(outputs)
         parallel_for(call, snap_rows, &job, (x.size - 1) // job.row_length + 1,
                      2.0 * job.row_length / LANES)
         return DONE

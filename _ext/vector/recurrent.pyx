@@ -6,12 +6,12 @@ from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, integer_at, same_shape
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, integer_at, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.functions cimport sigmoid, tanh
 from tensorlet._ext.vector.gemm cimport (
-    Packed, Product, Run, add_loop, multiply, no_rows, pack, packed_layout, packed_size,
+    Packed, Product, Run, multiply, pack, packed_layout, packed_size, set_matrices,
 )
 from tensorlet._ext.vector.lanes cimport LANES, clamp, load_up_to, splat, store_up_to, vec
 
@@ -34,10 +34,6 @@ cdef struct Job:
     Packed weights
     float* joined  # for each row of the batch, its input and then its state
     float* gates
-
-
-cdef inline float* floats(const Tensor* tensor) noexcept nogil:
-    return <float*>tensor.data
 
 
 cdef void pack_panels(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
@@ -81,15 +77,11 @@ cdef void run_step(Call* call, const Job* job, int64_t step) noexcept nogil:
     for row in range(job.batch):
         memcpy(job.joined + row * depth, x + row * width, width * sizeof(float))
         memcpy(job.joined + row * depth + width, state + row * units, units * sizeof(float))
-    cdef Run run = Run(0, 0, depth)
+    cdef Run run
     cdef Product product
-    product.left, product.output = job.joined, job.gates
-    product.runs, product.run_count, product.left_step = &run, 1, 1
-    product.right, product.first_column, product.stop_column = job.weights, 0, 4 * units
-    product.epilogue = no_epilogue()
+    product.right, product.epilogue = job.weights, no_epilogue()
     product.epilogue.shift = floats(job.inputs[BIAS])
-    no_rows(&product.rows)
-    add_loop(&product.rows, job.batch, depth, 4 * units)
+    set_matrices(&product, &run, job.joined, job.batch, job.gates)
     multiply(call, &product)
     for row in range(job.batch):
         for vector in range((units - 1) // LANES + 1):

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, may_overwrite
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, share
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, share
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport (
     Epilogue, Finishing, complete, finish, scale_of, shift_of,
@@ -118,7 +118,7 @@ cdef int prepare(Call* call, Job* job, Tensor** inputs, Tensor* output) except -
         share(output, inputs[0])
     else:
         allocate(call, output, FLOAT32, inputs[0].rank, inputs[0].shape)
-    job.source, job.target = <const float*>inputs[0].data, <float*>output.data
+    job.source, job.target = floats(inputs[0]), floats(output)
     job.length = output.shape[output.rank - 1]
     return 0
 

@@ -5,6 +5,7 @@ from tensorlet._ext.vector.lanes cimport LANES, load_up_to, nonzero_lanes, vec
 
 cdef enum:
     GROUP_VECTORS = 8  # enough sums to cover the latency of a multiply
+    MOST_GROUP_ROWS = 108
 
 # Whether a sample of the left operand has enough zeros for `run_group` to be the faster way.
 cdef bint is_worth_skipping(const Product* product, int64_t depth) noexcept nogil

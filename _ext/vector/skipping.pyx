@@ -7,7 +7,7 @@ its weight. That is fast only while a small block of the weights stays in the L1
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.vector.epilogue cimport Epilogue, finish, scale_of, shift_of
 from tensorlet._ext.vector.gemm cimport Run, locate
-from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, load, prefetch, splat, store_up_to
+from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, load, prefetch, splat
 
 cdef enum:
     BLOCK_DEPTH = 48  # at most 24 KiB of weights
@@ -27,7 +27,8 @@ cdef struct Block:
     int64_t columns
     const float* panels[GROUP_VECTORS]  # at the block's first row of weights
     int64_t depth
-    bint continues  # the output holds the sums of earlier blocks
+    vec* sums  # of the earlier blocks, if it continues any
+    bint continues
     bint is_last
     Epilogue epilogue
 
@@ -69,25 +70,21 @@ cdef inline void add_nonzero(
                 weights += LANES
 
 
-cdef inline void store_sums(
-    const Block* block, const vec* sums, int64_t offset, int64_t columns
-) noexcept nogil:
-    cdef int64_t lanes, column
+cdef inline void finish_row(const Block* block, const vec* sums, int64_t row) noexcept nogil:
+    cdef int64_t column, lanes
     cdef vec total
     cdef int vector
     for vector in range(GROUP_VECTORS):
-        lanes, column = columns - vector * LANES, block.column + vector * LANES
-        if lanes > 0 and block.is_last:
+        column, lanes = block.column + vector * LANES, block.columns - vector * LANES
+        if lanes > 0:
             total = sums[vector] * scale_of(&block.epilogue, column, lanes)
             total += shift_of(&block.epilogue, column, lanes)
-            finish(&block.epilogue, total, block.output, offset + column, lanes)
-        elif lanes > 0:
-            store_up_to(block.output + offset + column, sums[vector], lanes)
+            finish(&block.epilogue, total, block.output, block.output_rows[row] + column, lanes)
 
 
-cdef inline void run_rows(Block block, int64_t depth, int64_t columns) noexcept nogil:
+cdef inline void run_rows(Block block, int64_t depth) noexcept nogil:
     """The rows share out the fetching of the next block's weights."""
-    cdef int64_t row, offset, lanes, fetched = 0, share = BLOCK_FLOATS // LINE // block.rows + 1
+    cdef int64_t row, fetched = 0, share = BLOCK_FLOATS // LINE // block.rows + 1
     cdef uint64_t nonzero, upcoming = nonzero_bits(block.left + block.left_rows[0], depth)
     cdef vec sums[GROUP_VECTORS]
     cdef int panel, vector
@@ -97,22 +94,21 @@ cdef inline void run_rows(Block block, int64_t depth, int64_t columns) noexcept 
             for panel in range(GROUP_PANELS):
                 prefetch(block.panels[panel] + depth * WIDEST_PANEL + fetched, 0, 2)
             fetched += LINE
-        offset = block.output_rows[row] + block.column
         for vector in range(GROUP_VECTORS):
-            lanes, sums[vector] = columns - vector * LANES, splat(0)
-            if block.continues and lanes > 0:
-                sums[vector] = load_up_to(block.output + offset + vector * LANES, lanes)
+            sums[vector] = block.sums[row * GROUP_VECTORS + vector] if block.continues else splat(0)
         add_nonzero(sums, block.panels, block.left + block.left_rows[row], nonzero)
-        store_sums(&block, sums, block.output_rows[row], columns)
+        if block.is_last:
+            finish_row(&block, sums, row)
+            continue
+        for vector in range(GROUP_VECTORS):
+            block.sums[row * GROUP_VECTORS + vector] = sums[vector]
 
 
 cdef void run_block(const Block* block) noexcept nogil:
-    if block.columns < GROUP_VECTORS * LANES:
-        run_rows(block[0], block.depth, block.columns)
-    elif block.depth == BLOCK_DEPTH:
-        run_rows(block[0], BLOCK_DEPTH, GROUP_VECTORS * LANES)
+    if block.depth == BLOCK_DEPTH:
+        run_rows(block[0], BLOCK_DEPTH)
     else:
-        run_rows(block[0], block.depth, GROUP_VECTORS * LANES)
+        run_rows(block[0], block.depth)
 
 
 cdef void run_group(
@@ -122,10 +118,11 @@ cdef void run_group(
     cdef int64_t index, done, first
     cdef const Run* run
     cdef int panel
+    cdef vec sums[MOST_GROUP_ROWS][GROUP_VECTORS]
     cdef Block block
     block.left_rows, block.output, block.output_rows = left, product.output, output
     block.rows, block.column, block.columns = rows, column, columns
-    block.continues, block.epilogue = False, product.epilogue
+    block.sums, block.continues, block.epilogue = sums[0], False, product.epilogue
     for index in range(product.run_count):
         run, done = &product.runs[index], 0
         while done < run.length:

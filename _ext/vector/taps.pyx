@@ -10,7 +10,7 @@ from libc.string cimport memset
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_sizes
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, same_shape
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, same_shape
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.gemm cimport (
@@ -128,8 +128,8 @@ cdef class Sliding(Kernel):
             return False
         allocate(call, output, FLOAT32, rank, stated.shape)
         stated.data = output.data
-        job.images, job.filters = <float*>operands[0].data, <float*>filters.data
-        job.results = <float*>inputs[2].data
+        job.images, job.filters = <float*>operands[0].data, floats(filters)
+        job.results = floats(inputs[2])
         return True
 
 
@@ -287,7 +287,7 @@ cdef class Dilation(Sliding):
         if job.channels != filters.shape[2]:
             return DECLINED
         allocate(call, outputs, FLOAT32, results.rank, results.shape)
-        job.images, job.filters = <float*>inputs[0].data, <float*>filters.data
-        job.results = <float*>outputs.data
+        job.images, job.filters = floats(inputs[0]), floats(filters)
+        job.results = floats(outputs)
         parallel_for(call, dilate_rows, &job, rows_of_results(&job), row_time(&job))
         return DONE

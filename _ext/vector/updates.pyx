@@ -9,7 +9,7 @@ from tensorlet._ext.vector.lanes cimport LANES, load_up_to, root, splat, store_u
 cnp.import_array()
 
 
-cdef float* floats(cnp.ndarray array, int64_t size) except? NULL:
+cdef float* contents(cnp.ndarray array, int64_t size) except? NULL:
     is_dense = cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT32 and cnp.PyArray_ISCARRAY_RO(array)
     if not is_dense or cnp.PyArray_SIZE(array) != size:
         raise ValueError(f"expected {size} contiguous float32 values")
@@ -27,10 +27,10 @@ def adam(
 ):
     """Changes the variable and its slots in place."""
     cdef int64_t size = cnp.PyArray_SIZE(gradient), at = 0
-    cdef float* values = floats(variable, size)
-    cdef float* means = floats(mean, size)
-    cdef float* squares = floats(square, size)
-    cdef const float* gradients = floats(gradient, size)
+    cdef float* values = contents(variable, size)
+    cdef float* means = contents(mean, size)
+    cdef float* squares = contents(square, size)
+    cdef const float* gradients = contents(gradient, size)
     cdef vec slope, direction, spread, step
     rate = rate * sqrtf(1 - beta2_power) / (1 - beta1_power)
     with nogil:

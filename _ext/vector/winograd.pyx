@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor
+from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats
 from tensorlet._ext.threads cimport even_parts, parallel_for
 from tensorlet._ext.vector.epilogue cimport (
     Epilogue, Finishing, complete, finish, no_epilogue, scale_of, shift_of,
@@ -242,10 +242,10 @@ cdef class Transform(Kernel):
         if not is_three_by_three(filters):
             return allocate(call, outputs, FLOAT32, 1, &size)
         cdef Packed layout = packed_layout(NULL, filters.shape[2], filters.shape[3])
-        cdef Filters job = Filters(<const float*>filters.data, layout, self.side)
+        cdef Filters job = Filters(floats(filters), layout, self.side)
         size = (self.side + 2) * (self.side + 2) * packed_size(&job.first)
         allocate(call, outputs, FLOAT32, 1, &size)
-        job.first.data = <float*>outputs.data
+        job.first.data = floats(outputs)
         parallel_for(call, transform_filters, &job, job.first.panels * job.first.depth, 500)
         return DONE
 
@@ -281,7 +281,7 @@ cdef class Convolution(Finishing):
         allocate(call, outputs, FLOAT32, 4, shape)
         if not self.read_epilogue(call, inputs + 3, outputs, shape[3], &job.epilogue):
             return DECLINED
-        job.images, job.output = <const float*>images.data, <float*>outputs.data
+        job.images, job.output = floats(images), floats(outputs)
         job.height, job.width, job.side = window.axes[1], window.axes[2], self.side
         return convolve(call, &job, shape[0])
 

@@ -285,7 +285,7 @@ def test_accuracy_and_special_values(op):
 @pytest.mark.skipif("TENSORLET_ISA" in os.environ, reason="the instruction set is already chosen")
 @pytest.mark.parametrize("isa", [isa for isa in vector.AVAILABLE if isa != vector.CHOSEN])
 def test_other_instruction_sets(isa, pytestconfig):
-    others = ["array_kernels", "pooling", "quantization"]
+    others = ["array_kernels", "pooling", "quantization", "wide_kernels"]
     files = [__file__, "tests/compiler/test_skipping_zeros.py"]
     files += [f"tests/ops/test_{name}.py" for name in others]
     run = subprocess.run(
