@@ -11,8 +11,7 @@ from tensorlet._ext.vector.epilogue cimport Epilogue
 from tensorlet._ext.vector.lanes cimport LANES, PANEL_VECTORS
 
 cdef enum:
-    ROW_GRAIN = 24  # a multiple of every tile height
-    MOST_BLOCK_ROWS = 10 * ROW_GRAIN
+    MOST_BLOCK_ROWS = 240
 
 cdef struct Run:
     int64_t offset  # from the start of a left row

@@ -12,6 +12,7 @@ from tensorlet._ext.vector.tiles cimport BLOCK_DEPTH, Tile, run_block, tile_heig
 cdef enum:
     MOST_BLOCK_RUNS = 64
     LEAST_BLOCK_ROWS = 16
+    USUAL_BLOCK_ROWS = 56
     CACHED_FLOATS = 96 << 10
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
 
@@ -182,7 +183,7 @@ cdef void multiply_each(
 
 cdef int64_t count_blocks(const Blocks* blocks, int64_t depth, int threads) noexcept nogil:
     """Into how many blocks to cut the rows."""
-    cdef int64_t rows = blocks.product.rows.count, most = 56
+    cdef int64_t rows = blocks.product.rows.count, most = USUAL_BLOCK_ROWS
     cdef bint weights_stream = depth * blocks.panels * blocks.width > CACHED_FLOATS
     if blocks.skips_zeros:
         most = MOST_GROUP_ROWS

@@ -15,6 +15,8 @@ cdef enum:
     BLOCK_FLOATS = BLOCK_DEPTH * WIDEST_PANEL
     GROUP_PANELS = GROUP_VECTORS // PANEL_VECTORS
     SAMPLES = 16
+    SAMPLE_LENGTH = 32
+    MOST_NONZERO = 65  # per cent; the two ways tie at about 75
     LEAST_WORK = 1 << 19  # multiplications; for less, even the sampling shows
 
 cdef struct Block:
@@ -45,13 +47,13 @@ cdef bint is_worth_skipping(const Product* product, int64_t depth) noexcept nogi
         return False
     for sample in range(SAMPLES):
         run = &product.runs[sample * product.run_count // SAMPLES]
-        if run.length < 32:
+        if run.length < SAMPLE_LENGTH:
             return False
         locate(&product.rows, rows * sample // SAMPLES, &left, &output)
-        left += run.offset + (run.length - 32) * sample // (SAMPLES - 1)
-        nonzero += count_bits(nonzero_bits(product.left + left, 32))
+        left += run.offset + (run.length - SAMPLE_LENGTH) * sample // (SAMPLES - 1)
+        nonzero += count_bits(nonzero_bits(product.left + left, SAMPLE_LENGTH))
     cdef int64_t computed = (vectors + GROUP_VECTORS - 1) // GROUP_VECTORS * GROUP_VECTORS
-    return nonzero * computed < 0.65 * SAMPLES * 32 * vectors
+    return 100 * nonzero * computed < MOST_NONZERO * SAMPLES * SAMPLE_LENGTH * vectors
 
 
 cdef inline void add_nonzero(
