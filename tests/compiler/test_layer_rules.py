@@ -143,6 +143,18 @@ def test_plainer_spellings_fuse(body):
     assert steady_steps(body, x) == ["FusedElementwise"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: tf.sigmoid(x) * x,
+        lambda x: x[::-1, None] * tf.sigmoid(tf.split(x, 1)[0]),
+        lambda x: [1.0 * x, x * np.ones((1, 1), np.float32)],
+    ],
+)
+def test_shorter_products_keep_special_values(body):
+    assert check(body, np.float32([0, -0.0, 1.5, -2, 100, -100, np.inf, -np.inf, np.nan]))
+
+
 def test_spellings_that_must_stay():
     assert check(lambda x: [tf.raw_ops.Div(x=x, y=-2), x**2], np.int32([7, -7]))
     assert check(lambda x: tf.raw_ops.Add(x=x, y="b"), np.array([b"a"], object))

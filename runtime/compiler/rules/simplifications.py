@@ -48,10 +48,13 @@ def times_one(rewriter: Rewriter, node: Node) -> Value | None:
 
 @rule("Mul")
 def times_sigmoid(rewriter: Rewriter, node: Node) -> Value | None:
+    """Swish, and a cell's gates. Other gates may be broadcast, and cheaper at their own size."""
     for value, gate in (node.inputs, node.inputs[::-1]):
-        if made_by(gate, "Sigmoid") and gate.dtype == dtypes.FLOAT32 and rewriter.uses[gate] <= 1:
-            inputs = [value, *gate.node.inputs]
-            return rewriter.add(make_node(GATED, inputs, {}, node.name, node.origin))[0]
+        if not made_by(gate, "Sigmoid") or gate.dtype != dtypes.FLOAT32 or rewriter.uses[gate] > 1:
+            continue
+        (x,) = gate.node.inputs
+        if x == value or made_by(x, "Split"):
+            return rewriter.add(make_node(GATED, [value, x], {}, node.name, node.origin))[0]
     return None
 
 
