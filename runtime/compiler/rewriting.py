@@ -21,6 +21,7 @@ from tensorlet.compiler.nodes import (
     known_small,
     yields,
 )
+from tensorlet.compiler.sites import explain
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import OpError
@@ -95,7 +96,12 @@ class Rewriter(Builder):
                 node.inputs = [replaced.get(value, value) for value in node.inputs]
             for block in node.blocks:
                 self._rewrite_block(block, is_loop(node))
-            for port, new in enumerate(self.add(node)):
+            try:
+                outputs = self.add(node)
+            except Exception as error:
+                explain(node, error)
+                raise
+            for port, new in enumerate(outputs):
                 if new.node is not node:
                     replaced[Value(node, port)] = new
                     self.uses[new] += self.uses[Value(node, port)] - (new in node.inputs)

@@ -7,9 +7,31 @@ from tensorlet._ext.values import Failure
 from tensorlet.core.errors import InvalidArgumentError, OpError, ResourceExhaustedError
 from tensorlet.graph.form import Node
 
-# How NumPy and our kernels object to a graph that is wrong.
+# How NumPy, our kernels and our rules object to a graph that is wrong.
 _REJECTIONS = (ValueError, LookupError, TypeError, ArithmeticError, AttributeError, StopIteration)
 _LOCATION = "\n\t[[at "
+
+
+def explain(node: Node, error: BaseException) -> None:
+    """Adds the node to an OpError, and raises one in place of other objections to it."""
+    explained = _as_op_error(node, error)
+    if explained is not None and explained is not error:
+        try:
+            raise explained from error
+        finally:
+            del explained  # or the traceback would hold the error in a cycle
+
+
+def _as_op_error(node: Node, error: BaseException) -> OpError | None:
+    message = str(error)
+    if _LOCATION not in message:
+        message += f"{_LOCATION}{node.describe()}]]"
+    if isinstance(error, OpError):
+        error.args = (message,)
+        return error
+    if isinstance(error, MemoryError | RecursionError):
+        return ResourceExhaustedError(message)
+    return InvalidArgumentError(message) if isinstance(error, _REJECTIONS) else None
 
 
 class Site:
@@ -32,24 +54,7 @@ class Site:
         return self.kernel(*inputs)
 
     def explain(self, error: BaseException) -> None:
-        """Adds the node to an OpError, and raises one in place of a kernel's other errors."""
-        explained = self._as_op_error(error)
-        if explained is not None and explained is not error:
-            try:
-                raise explained from error
-            finally:
-                del explained  # or the traceback would hold the error in a cycle
-
-    def _as_op_error(self, error: BaseException) -> OpError | None:
-        message = str(error)
-        if _LOCATION not in message:
-            message += f"{_LOCATION}{self.node.describe()}]]"
-        if isinstance(error, OpError):
-            error.args = (message,)
-            return error
-        if isinstance(error, MemoryError | RecursionError):
-            return ResourceExhaustedError(message)
-        return InvalidArgumentError(message) if isinstance(error, _REJECTIONS) else None
+        explain(self.node, error)
 
 
 class EarlySite(Site):
@@ -62,7 +67,7 @@ class EarlySite(Site):
         try:
             return super().__call__(*inputs)
         except Exception as error:
-            explained = self._as_op_error(error)
+            explained = _as_op_error(self.node, error)
             if explained is None:
                 raise
             return [Failure(explained)] * len(self.node.dtypes)

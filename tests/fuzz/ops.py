@@ -160,7 +160,8 @@ def _dtype_of(value):
 
 def _resized(array, shape):
     """The array itself if the shape is too large. An empty one may have huge dimensions."""
-    if math.prod(shape) > MOST_ELEMENTS or math.prod(filter(None, shape)) >= 2**59:
+    numpy_refuses = len(shape) > 64 or math.prod(filter(None, shape)) >= 2**59
+    if numpy_refuses or math.prod(shape) > MOST_ELEMENTS:
         return array
     if not array.size:
         array = np.full(1, b"" if array.dtype == object else 0, array.dtype)

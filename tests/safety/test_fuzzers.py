@@ -107,6 +107,17 @@ def test_rules_leave_axes_that_are_not_integers_to_the_kernel(tmp_path, dtype):
         frozen(tmp_path, nodes).prune("x:0", "n:0")(batch(1))
 
 
+def test_a_number_too_large_for_a_rule():
+    table = tl.Variable(np.ones(3, np.float32))
+
+    @tl.function
+    def gather(ids):
+        return tl.raw_ops.ResourceGather(resource=table, indices=ids, dtype=FLOAT, batch_dims=2**40)
+
+    with pytest.raises(tl.errors.InvalidArgumentError, match="ResourceGather"):
+        gather(np.int32([0]))
+
+
 def test_a_type_that_follows_only_from_an_unknown_op(tmp_path):
     nodes = [
         tl.protos.NodeDef(name="unknown", op="Mystery"),
