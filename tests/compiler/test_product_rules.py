@@ -207,6 +207,34 @@ def test_an_embedding_is_read_without_its_variable():
     assert program.check(np.int32([5])) is None
 
 
+def test_gates_are_cut_out_in_one_step():
+    def cell(x):
+        y = x @ W + BIAS
+        return y[:, :2] * y[:, 2:-2] + y[:, 4:]
+
+    assert steady_steps(cell, X) == ["FusedMatMul", "Split", "FusedElementwise"]
+
+
+@pytest.mark.parametrize("bias", [BIAS, BIAS[None, None]])
+@pytest.mark.parametrize(
+    "index",
+    [
+        np.s_[:, 1:4],
+        np.s_[:, 3:99],
+        np.s_[:, :-3],
+        np.s_[1:, 3:],
+        np.s_[:, ::2],
+        np.s_[:3],
+        np.s_[..., 3:],
+        np.s_[None, 3:],
+        np.s_[:, 3],
+        np.s_[:, 4:2],
+    ],
+)
+def test_other_slices_of_a_product(index, bias):
+    assert check(lambda x: [(y := x @ W + bias)[index], y[:, :3]], X)
+
+
 def recurrence(project):
     def run(sequence, length):
         inputs = tf.TensorArray(tf.float32, tf.shape(sequence)[0]).unstack(sequence)

@@ -7,6 +7,7 @@ from tensorlet.compiler.rules import (
     dilations,
     epilogues,
     expansions,
+    gates,
     gradients,
     layouts,
     normalizations,
@@ -29,4 +30,5 @@ ALL = RuleSet(
     epilogues.rule,
     dilations.rule,
     activations.rule,
+    gates.rule,
 )
