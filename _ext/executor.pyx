@@ -13,6 +13,7 @@ from tensorlet._ext.values cimport Constant, Type, adopt_argument, detach, type_
 
 from threading import get_ident
 
+from tensorlet.core.collector import collector_paused
 from tensorlet.core.errors import InvalidArgumentError
 
 cdef dict observers = {}
@@ -79,7 +80,8 @@ cdef class Derivation:
         return [cell for cell, shape in self.shapes.items() if cell.read().shape != shape]
 
     cdef list derive(self):
-        return [Constant(*pair) for pair in zip(self.plan.call((), True), self.dtypes)]
+        with collector_paused():  # the first time, it makes objects for every variable
+            return [Constant(*pair) for pair in zip(self.plan.call((), True), self.dtypes)]
 
 
 @cython.final
