@@ -14,6 +14,13 @@ cdef class Kernel:
     # are untrusted. The outputs are empty slots, which the executor empties again if `run`
     # declines or raises.
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil
+    # As `run`, but leaves the work to `call.script`. The inputs keep their shapes and addresses, and
+    # scratch memory lasts as long as the script. Most kernels decline.
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil
+
+
+cdef class Moving(Kernel):
+    pass
 
 
 # Raises InvalidArgumentError with a printf-style message. For kernels with no NumPy twin.

@@ -11,6 +11,16 @@ cdef class Kernel:
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         return DECLINED
 
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        return DECLINED
+
+
+cdef class Moving(Kernel):
+    """The base of kernels that give views, or else move elements only by `copy_view`."""
+
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        return self.run(call, inputs, outputs)
+
 
 cdef class Forward(Kernel):
     """Gives its input, as it is."""

@@ -1,9 +1,12 @@
 # Storage for one call. Whatever allocates raises ResourceExhaustedError past the call's limit.
 # Buffers are aligned to 64 bytes and padded to a multiple of that.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from tensorlet._ext.tensor cimport Buffer, Call, Tensor, TensorList
+
+cdef enum:
+    ALIGNMENT = 64
 
 cdef Call* open_call() except NULL
 cdef void close_call(Call* call) noexcept
@@ -24,10 +27,14 @@ cdef void* scratch(Call* call, int64_t count, int64_t item_bytes) except NULL no
 cdef char* text_space(Call* call, int64_t size) except NULL nogil
 # A buffer for data that a Python object owns.
 cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL
-# Passes a large buffer's memory to a Python object, so that arrays can outlive the call.
+# Passes a buffer's memory to a Python object, so that arrays can outlive the call.
 cdef object disown(Buffer* buffer)
 cdef void recycle(Call* call, Buffer* buffer) noexcept nogil
 cdef void recycle_scratch(Call* call) noexcept nogil
+
+
+cdef inline char* aligned(void* address, uintptr_t alignment) noexcept nogil:
+    return <char*>((<uintptr_t>address + alignment - 1) & ~(alignment - 1))
 
 
 cdef inline void release(Call* call, Tensor* tensor) noexcept nogil:

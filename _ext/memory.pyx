@@ -6,7 +6,6 @@ still in the cache.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 
 from tensorlet._ext.bits cimport leading_zeros
@@ -34,7 +33,6 @@ cdef extern from "poison.h" nogil:
     void unpoison(const char* address, size_t size)
 
 cdef enum:
-    ALIGNMENT = 64
     LARGEST_SMALL = ALIGNMENT << (SMALL_CLASSES - 1)
     PAGE = 4096
     HUGE_PAGE = 2 << 20
@@ -53,6 +51,7 @@ cdef Call* open_call() except NULL:
         call = <Call*>calloc(1, sizeof(Call))
         if call == NULL:
             raise MemoryError
+    call.script = NULL
     call.work_with_gil = call.work_since_poll = 0
     return call
 
@@ -98,10 +97,6 @@ cdef inline Buffer* pop(Buffer** chain) noexcept nogil:
 
 cdef inline int size_class(int64_t size) noexcept nogil:
     return 0 if size <= ALIGNMENT else 58 - leading_zeros(size - 1)
-
-
-cdef inline char* aligned(char* address, uintptr_t alignment) noexcept nogil:
-    return <char*>((<uintptr_t>address + alignment - 1) & ~(alignment - 1))
 
 
 cdef void destroy(Buffer* buffer) noexcept nogil:

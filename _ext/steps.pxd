@@ -1,7 +1,13 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
+from tensorlet._ext.memory cimport release
+from tensorlet._ext.script cimport Script
 from tensorlet._ext.tensor cimport Call, Tensor
+
+cdef enum:  # nanoseconds
+    STEP_COST = 30
+    CLOCK_INTERVAL = 500000
 
 cdef struct Frame:
     Call* call
@@ -23,6 +29,7 @@ cdef class Step:
     cdef Slots releases
     cdef int first_output
     cdef int run(self, Frame* frame) except -1 nogil
+    cdef int record(self, Frame* frame) except -1 nogil
 
 
 cdef class Block:
@@ -32,3 +39,18 @@ cdef class Block:
     cdef Slots results
     cdef Slots releases
     cdef int run(self, Frame* frame) except -1 nogil
+    cdef int record(self, Frame* frame, Script* script) except -1 nogil
+
+
+cdef int fill(Slots* slots, object numbers) except -1
+cdef int poll(Frame* frame) except -1 nogil
+
+
+cdef inline int poll_if_due(Frame* frame) except -1 nogil:
+    return poll(frame) if frame.call.work_since_poll > CLOCK_INTERVAL else 0
+
+
+cdef inline void release_all(Frame* frame, const Slots* slots) noexcept nogil:
+    cdef int index
+    for index in range(slots.count):
+        release(frame.call, &frame.slots[slots.items[index]])

@@ -18,29 +18,6 @@ class Compute(Step):
         /,
     ) -> None: ...
 
-class Loop(Step):
-    def __init__(
-        self,
-        site: object,
-        inputs: Sequence[int],
-        first_output: int,
-        releases: Sequence[int],
-        condition: Block,
-        body: Block,
-        /,
-    ) -> None: ...
-
-class Branch(Step):
-    def __init__(
-        self,
-        site: object,
-        inputs: Sequence[int],
-        first_output: int,
-        releases: Sequence[int],
-        /,
-        *blocks: Block,
-    ) -> None: ...
-
 class Block:
     def __init__(
         self, steps: Sequence[Step], results: Sequence[int], releases: Sequence[int]

@@ -1,24 +1,23 @@
-"""The steps of a plan: kernels, loops and branches over one flat array of slots."""
+"""The steps of a plan: kernels over one flat array of slots."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport uint64_t
 
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, invalid
-from tensorlet._ext.memory cimport allocate, recycle_scratch, release
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.memory cimport recycle_scratch, release
 from tensorlet._ext.numpy_context cimport enter_numpy, leave_numpy
-from tensorlet._ext.tensor cimport BOOL, INT32, OPAQUE, share
+from tensorlet._ext.script cimport LARGEST_RECORDED
+from tensorlet._ext.tensor cimport OPAQUE
 from tensorlet._ext.threads cimport charge, hold_gil, now
 from tensorlet._ext.values cimport adopt_result, make_native, type_of, view
 
 from tensorlet.core.errors import DeadlineExceededError, InvalidArgumentError
 
 cdef enum:  # nanoseconds
-    STEP_COST = 30
     PYTHON_COST = 100000  # unknown, so high enough to look at the clock often
-    CLOCK_INTERVAL = 500000
     SIGNAL_INTERVAL = 50000000
 
 
@@ -31,12 +30,6 @@ cdef int fill(Slots* slots, object numbers) except -1:
     for index in range(slots.count):
         slots.items[index] = numbers[index]
     return 0
-
-
-cdef inline void release_all(Frame* frame, const Slots* slots) noexcept nogil:
-    cdef int index
-    for index in range(slots.count):
-        release(frame.call, &frame.slots[slots.items[index]])
 
 
 cdef int interrupt(bint is_late) except -1 with gil:
@@ -58,10 +51,6 @@ cdef int poll(Frame* frame) except -1 nogil:
     return 0
 
 
-cdef inline int poll_if_due(Frame* frame) except -1 nogil:
-    return poll(frame) if frame.call.work_since_poll > CLOCK_INTERVAL else 0
-
-
 cdef class Step:
     """Reads `inputs`, fills the slots from `first_output` on, then empties `releases`."""
 
@@ -77,6 +66,9 @@ cdef class Step:
 
     cdef int run(self, Frame* frame) except -1 nogil:
         return 0
+
+    cdef int record(self, Frame* frame) except -1 nogil:
+        return DECLINED
 
 
 ctypedef int (*Unchecked)(PyObject* kernel, Frame* frame, Tensor* outputs) noexcept nogil
@@ -141,6 +133,19 @@ cdef class Compute(Step):
         hold_gil(frame.call)
         return self.run_in_python(frame)
 
+    cdef int record(self, Frame* frame) except -1 nogil:
+        cdef Tensor* outputs = &frame.slots[self.first_output]
+        cdef int index
+        if self.kernel is None or self.is_early or not self.gather(frame):
+            return DECLINED
+        frame.call.expiring = 0
+        if self.kernel.record(frame.call, frame.operands, outputs) == DECLINED:
+            return DECLINED
+        for index in range(self.output_count):
+            if outputs[index].size > LARGEST_RECORDED:
+                return DECLINED
+        return DONE
+
     cdef inline bint gather(self, Frame* frame) except -1 nogil:
         """Lines up the operands, and says whether each has the native form that was declared."""
         cdef Tensor* operand
@@ -176,112 +181,6 @@ cdef class Compute(Step):
 
 cdef bint convert(Call* call, Tensor* operand, int dtype) except -1 with gil:
     return make_native(call, operand, dtype)
-
-
-cdef inline bint is_true(const Tensor* condition) except -1 nogil:
-    if condition.dtype != BOOL:
-        invalid("the condition is not a boolean")
-    return condition.data[0] != 0 if condition.rank == 0 else condition.size > 0
-
-
-@cython.final
-cdef class Loop(Step):
-    """The loop variables live in the output slots. No variable's update is another variable.
-
-    After its verdict, the condition's results pair each int32 counter with its limit.
-    """
-
-    cdef Block condition
-    cdef Block body
-    cdef Slots spent
-
-    def __init__(self, site, inputs, first_output, releases, Block condition, Block body):
-        self.condition = condition
-        self.body = body
-        variables = range(first_output, first_output + len(inputs))
-        leftovers = [body.releases.items[index] for index in range(body.releases.count)]
-        fill(&self.spent, [slot for slot in leftovers if slot not in variables])
-
-    def __dealloc__(self):
-        PyMem_Free(self.spent.items)
-
-    cdef int run(self, Frame* frame) except -1 nogil:
-        cdef Tensor* variables = &frame.slots[self.first_output]
-        cdef Tensor* update
-        cdef int index
-        cdef bint goes_on
-        for index in range(self.inputs.count):
-            share(&variables[index], &frame.slots[self.inputs.items[index]])
-        while True:
-            charge(frame.call, STEP_COST)
-            poll_if_due(frame)
-            if self.condition.step_count:
-                self.condition.run(frame)
-            goes_on = self.goes_on(frame)
-            release_all(frame, &self.condition.releases)
-            if not goes_on:
-                return 0
-            self.body.run(frame)
-            for index in range(self.inputs.count):
-                update = &frame.slots[self.body.results.items[index]]
-                if update != &variables[index]:
-                    release(frame.call, &variables[index])
-                    share(&variables[index], update)
-            release_all(frame, &self.spent)
-            for index in range(1, self.condition.results.count, 2):
-                increment(frame.call, &frame.slots[self.condition.results.items[index]])
-
-    cdef inline bint goes_on(self, Frame* frame) except -1 nogil:
-        cdef const int* results = self.condition.results.items
-        cdef const Tensor* limit
-        cdef int index
-        for index in range(1, self.condition.results.count, 2):
-            limit = &frame.slots[results[index + 1]]
-            if limit.dtype != INT32 or limit.size != 1:
-                invalid("the limit of the loop is not an int32 scalar")
-            if (<int32_t*>frame.slots[results[index]].data)[0] >= (<int32_t*>limit.data)[0]:
-                return False
-        return is_true(&frame.slots[results[0]])
-
-
-cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
-    cdef int32_t value = (<int32_t*>counter.data)[0] + 1
-    if counter.buffer.references != 1 or counter.buffer.memory == NULL:
-        release(call, counter)
-        allocate(call, counter, INT32, 0, NULL)
-    (<int32_t*>counter.data)[0] = value
-    return 0
-
-
-@cython.final
-cdef class Branch(Step):
-    """True picks the first block and false the second; an index out of range picks the last."""
-
-    cdef tuple blocks
-    cdef PyObject** first_block
-    cdef int last
-
-    def __init__(self, site, inputs, first_output, releases, *blocks):
-        self.blocks = blocks
-        self.first_block = PySequence_Fast_ITEMS(blocks)
-        self.last = len(blocks) - 1
-
-    cdef int run(self, Frame* frame) except -1 nogil:
-        cdef const Tensor* selector = &frame.slots[self.inputs.items[0]]
-        cdef int index
-        if selector.dtype != INT32:
-            index = not is_true(selector)
-        elif selector.rank == 0:
-            index = (<const int32_t*>selector.data)[0]
-        else:
-            return invalid("the branch index must be a scalar, but has rank %lld", selector.rank)
-        cdef PyObject* block = self.first_block[index if 0 <= index <= self.last else self.last]
-        (<Block>block).run(frame)
-        for index in range((<Block>block).results.count):
-            result = &frame.slots[(<Block>block).results.items[index]]
-            share(&frame.slots[self.first_output + index], result)
-        release_all(frame, &(<Block>block).releases)
-        return 0
 
 
 cdef int report(Frame* frame, PyObject* site, int64_t start, int64_t stop) except -1 with gil:
@@ -322,3 +221,17 @@ cdef class Block:
             poll_if_due(frame)
         frame.site = outer
         return 0
+
+    cdef int record(self, Frame* frame, Script* script) except -1 nogil:
+        """Empties no slot, even if a step declines."""
+        cdef PyObject* outer = frame.site
+        cdef Py_ssize_t index
+        cdef int status = DONE
+        frame.call.script = script
+        for index in range(self.step_count):
+            frame.site = <PyObject*>(<Step>self.first_step[index]).site
+            status = (<Step>self.first_step[index]).record(frame)
+            if status == DECLINED:
+                break
+        frame.call.script, frame.site = NULL, outer
+        return status

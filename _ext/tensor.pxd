@@ -4,6 +4,8 @@ from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from tensorlet._ext.script cimport Script
+
 cdef enum:
     MAX_RANK = 8  # arrays of higher rank stay Python objects, for NumPy kernels
     SMALL_CLASSES = 9  # buffers of 64 bytes to 16 KiB, in powers of two
@@ -60,6 +62,7 @@ cdef struct TensorList:
 cdef struct Call:
     int threads  # how many workers `parallel_for` may use
     uint64_t expiring  # bit i: this step is the last to read its input i
+    Script* script  # set while a turn of a loop is recorded
     PyThreadState* paused  # set while the GIL is released
     double work_with_gil  # estimated nanoseconds
     double work_since_poll

@@ -33,8 +33,9 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-cdef enum:
-    WORTH_SHARING = 16384  # bytes; smaller tensors are quicker to copy
+cdef enum:  # bytes; smaller tensors are quicker to copy
+    WORTH_SHARING = 16384
+    WORTH_VIEWING = 512  # lower, since a copy of packed weights would lose their alignment
 
 cdef dict types = {}
 cdef list dtypes_by_number = [None] * (UINT64 + 1)
@@ -330,7 +331,7 @@ cdef object view(Call* call, Tensor* tensor):
         else:
             check_copy(call, tensor)
             array = copy_out(tensor)
-    elif buffer.memory == NULL or tensor.size * item_size(tensor.dtype) > WORTH_SHARING:
+    elif buffer.memory == NULL or tensor.size * item_size(tensor.dtype) > WORTH_VIEWING:
         array = wrap(tensor, 0)
     else:
         array = copy_out(tensor)

@@ -1,5 +1,7 @@
 """Compiles functions written in TensorFlow, and checks them against TensorFlow's eager answers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -61,6 +63,13 @@ class Program:
 
     def check(self, *arguments, tolerance=None):
         """Both give the same results or both refuse. Returns the steps that ran."""
+        return self._compare(partial(observed, self.plan), arguments, tolerance)
+
+    def check_unobserved(self, *arguments, tolerance=None):
+        """As `check`, but without the observer, which keeps loops from being replayed."""
+        self._compare(lambda *inputs: (self.plan(*inputs), None), arguments, tolerance)
+
+    def _compare(self, call, arguments, tolerance):
         arguments = [np.asarray(argument) for argument in arguments]
         try:
             want = self.body(*map(tf.constant, arguments))
@@ -68,7 +77,7 @@ class Program:
             with pytest.raises(errors.InvalidArgumentError):
                 self.plan(*arguments)
             return None
-        got, steps = observed(self.plan, *arguments)
+        got, steps = call(*arguments)
         assert_same(got, want, tolerance)
         return steps
 

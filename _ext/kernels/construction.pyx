@@ -4,7 +4,7 @@ from libc.math cimport ceil
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, Moving
 from tensorlet._ext.kernels.operands cimport (
     is_index_scalar, multiply_overflows, read_sizes, splice_shape,
 )
@@ -156,7 +156,7 @@ cdef class BroadcastTo(Kernel):
         return DONE
 
 
-cdef class Tile(Kernel):
+cdef class Tile(Moving):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
         cdef int64_t shape[MAX_RANK]

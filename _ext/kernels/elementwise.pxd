@@ -1,4 +1,5 @@
-from tensorlet._ext.kernels.passes cimport LoopFunction, Pass
+from tensorlet._ext.kernels.passes cimport Pass
+from tensorlet._ext.script cimport LoopFunction
 
 
 cdef class Loop:

@@ -11,7 +11,10 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.passes cimport (
     BLOCK, MOST_VALUES, Instruction, Pass, run_block, run_pass,
 )
-from tensorlet._ext.memory cimport allocate, checked_size, may_overwrite, scratch
+from tensorlet._ext.memory cimport (
+    ALIGNMENT, aligned, allocate, checked_size, may_overwrite, scratch,
+)
+from tensorlet._ext.script cimport Script
 from tensorlet._ext.tensor cimport Call, Tensor, item_size, same_shape, share
 
 cnp.import_array()
@@ -77,6 +80,15 @@ cdef inline bint broadcast(Tensor* result, Tensor** inputs, uint64_t sources) no
             elif tensor.shape[axis] != 1 and tensor.shape[axis] != sizes[axis]:
                 return False
     return True
+
+
+cdef inline bint fills(const Tensor* tensor, const Tensor* shape) noexcept nogil:
+    """Whether a tensor of no higher rank has the shape, leading ones aside."""
+    cdef int axis
+    for axis in range(1, tensor.rank + 1):
+        if tensor.shape[tensor.rank - axis] != shape.shape[shape.rank - axis]:
+            return False
+    return tensor.size == shape.size
 
 
 cdef bint passes(const Check* check, Tensor** inputs) noexcept nogil:
@@ -152,45 +164,66 @@ cdef class Program(Kernel):
                     free.append(self.instructions[value - self.input_count].temporary)
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef int index
-        for index in range(self.check_count):
-            if not passes(&self.checks[index], inputs):
-                return DECLINED
-        if self.run_small(call, inputs, outputs):
+        if not self.passes_checks(inputs):
+            return DECLINED
+        if self.run_small(call, inputs, outputs, NULL) == DONE:
             return DONE
         return self.run_all(call, inputs, outputs)
 
-    cdef inline bint run_small(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        """The short way, for one block whose inputs are scalars or have the outputs' shape."""
-        cdef char stack[STACK_BYTES + 64]
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if not self.passes_checks(inputs):
+            return DECLINED
+        return self.run_small(call, inputs, outputs, call.script)
+
+    cdef inline bint passes_checks(self, Tensor** inputs) noexcept nogil:
+        cdef int index
+        for index in range(self.check_count):
+            if not passes(&self.checks[index], inputs):
+                return False
+        return True
+
+    cdef inline int run_small(
+        self, Call* call, Tensor** inputs, Tensor* outputs, Script* script
+    ) except -1 nogil:
+        """The short way, for one block in which each input is one value or is not repeated."""
+        cdef char stack[STACK_BYTES + ALIGNMENT]
         cdef char* values[MOST_VALUES]
         cdef Py_ssize_t steps[MOST_VALUES]
         cdef char* results[MAX_INSTRUCTIONS]
         cdef const Tensor* shape = inputs[0]
+        cdef const Tensor* tensor
         cdef uint64_t shaped = 0
         cdef int index, dtype
         cdef Pass work
-        for index in range(self.input_count):
-            values[index], steps[index] = inputs[index].data, 0
-            if inputs[index].rank:
-                if shaped and not same_shape(shape, inputs[index]):
-                    return False
-                shape, steps[index] = inputs[index], item_size(inputs[index].dtype)
-                shaped |= (<uint64_t>1) << index
-        work.temporary_bytes = (shape.size * self.widest + 63) & -64
+        for index in range(1, self.input_count):
+            if inputs[index].rank >= shape.rank + (inputs[index].size <= shape.size):
+                shape = inputs[index]
+        work.temporary_bytes = (shape.size * self.widest + ALIGNMENT - 1) & -ALIGNMENT
         if not 0 < work.temporary_bytes * self.temporary_count <= STACK_BYTES:
-            return False
-        for index in range(self.output_count if shaped else 0):
+            return DECLINED
+        for index in range(self.input_count):
+            tensor = inputs[index]
+            values[index], steps[index] = tensor.data, 0
+            if tensor.size != 1:
+                if tensor != shape and not fills(tensor, shape):
+                    return DECLINED
+                steps[index] = item_size(tensor.dtype)
+            shaped |= <uint64_t>(tensor.rank == shape.rank and tensor.size == shape.size) << index
+        for index in range(self.output_count):
             if not self.instructions[self.output_instructions[index]].sources & shaped:
-                return False
+                return DECLINED
         for index in range(self.output_count):
             dtype = self.instructions[self.output_instructions[index]].dtype
             allocate(call, &outputs[index], dtype, shape.rank, shape.shape)
             results[index] = outputs[index].data
         work.instructions, work.instruction_count = self.instructions, self.instruction_count
         work.outputs = results
-        run_block(&work, <char*>((<uintptr_t>stack + 63) & -64), values, steps, 0, shape.size)
-        return True
+        if script == NULL:
+            run_block(&work, aligned(stack, ALIGNMENT), values, steps, 0, shape.size, NULL)
+        else:
+            memory = <char*>scratch(call, self.temporary_count, work.temporary_bytes)
+            run_block(&work, memory, values, steps, 0, shape.size, script)
+        return DONE
 
     cdef int run_all(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         """Runs a pass for each shape, the smallest first, so later ones can read its results."""
@@ -295,7 +328,7 @@ cdef class Program(Kernel):
                 may_overwrite(call, inputs, index)
                 and inputs[index].dtype == dtype
                 and same_shape(inputs[index], shape)
-                and <uintptr_t>inputs[index].data % 64 == 0
+                and <uintptr_t>inputs[index].data % ALIGNMENT == 0
             ):
                 share(output, inputs[index])
                 return True

@@ -5,6 +5,9 @@ from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, allocate_list, may_overwrite, release
+from tensorlet._ext.script cimport (
+    LARGEST_RECORDED, LoopFunction, Order, Script, Sizes, add_order, positions,
+)
 from tensorlet._ext.tensor cimport (
     INT32, LIST, MAX_RANK, STRING, RESOURCE, UINT64, Call, Tensor, TensorList, extent, integer_at,
     is_index, item_size, same_shape, share,
@@ -94,6 +97,27 @@ cdef int put(
     return DONE
 
 
+cdef inline char* indexed(char** operands) noexcept nogil:
+    return (<TensorList*>operands[0]).items[(<int32_t*>operands[1])[0]].data
+
+
+cdef void load_item(char** operands, Sizes size, Sizes _, void* __) noexcept nogil:
+    memcpy(operands[2], indexed(operands), size[0])
+
+
+cdef void store_item(char** operands, Sizes size, Sizes _, void* __) noexcept nogil:
+    memcpy(indexed(operands), operands[2], size[0])
+
+
+cdef void add_transfer(
+    Script* script, LoopFunction function, const Tensor* handle, const Tensor* index,
+    const Tensor* item,
+) noexcept nogil:
+    cdef Order* order = add_order(script, function)
+    order.operands[0], order.operands[1], order.operands[2] = handle.data, index.data, item.data
+    order.counts[0] = item.size * item_size(item.dtype)
+
+
 cdef class Reserve(Kernel):
     cdef int dtype
     cdef bint is_sized
@@ -152,8 +176,29 @@ cdef class GetItem(Kernel):
         share(outputs, item)
         return DONE
 
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        """For a list that never changes. Each turn copies its item to one place."""
+        if inputs[1].rank or inputs[1].dtype != INT32:
+            return DECLINED
+        cdef int64_t index, first = integer_at(inputs[1], 0)
+        cdef const Tensor* item = item_at(inputs[0], first, self.dtype)
+        if item == NULL or item.size > LARGEST_RECORDED:
+            return DECLINED
+        for index in range(first + 1, first + positions(call.script, inputs[1].data)):
+            other = item_at(inputs[0], index, self.dtype)
+            if other == NULL or not same_shape(other, item):
+                return DECLINED
+        allocate(call, outputs, self.dtype, item.rank, item.shape)
+        add_transfer(call.script, load_item, inputs[0], inputs[1], outputs)
+        return DONE
 
-cdef class PopBack(GetItem):
+
+cdef class PopBack(Kernel):
+    cdef int dtype
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef int64_t last = (<TensorList*>inputs[0].data).length - 1
         cdef const Tensor* item = item_at(inputs[0], last, self.dtype)
@@ -179,6 +224,31 @@ cdef class SetItem(Kernel):
         if index >= (<TensorList*>inputs[0].data).length and not self.may_grow:
             return DECLINED
         return put(call, inputs, outputs, index, inputs[2])
+
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        """Gives the list as the last turn will leave it, with items for the turns to fill."""
+        cdef const TensorList* source = <const TensorList*>inputs[0].data
+        cdef const Tensor* item = inputs[2]
+        cdef int64_t shape[MAX_RANK]
+        cdef Tensor rows
+        if inputs[1].rank or inputs[1].dtype != INT32 or not accepts(source, item):
+            return DECLINED
+        cdef int64_t row, first = integer_at(inputs[1], 0)
+        cdef int64_t count = positions(call.script, inputs[1].data)
+        if not 0 <= first <= source.length - count or item.rank == MAX_RANK:
+            return DECLINED
+        if 2.0 * count * item.size * item_size(item.dtype) > call.memory_limit - call.live_bytes:
+            return DECLINED  # step by step, the items might share their storage
+        cdef TensorList* tensors = updatable(call, inputs, outputs, 0)
+        shape[0] = count
+        memcpy(&shape[1], item.shape, item.rank * sizeof(int64_t))
+        allocate(call, &rows, item.dtype, item.rank + 1, shape)
+        for row in range(count):
+            release(call, &tensors.items[first + row])
+            share_row(&tensors.items[first + row], &rows, row)
+        release(call, &rows)
+        add_transfer(call.script, store_item, outputs, inputs[1], item)
+        return DONE
 
 
 cdef class PushBack(Kernel):

@@ -1,13 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from tensorlet._ext.script cimport LoopFunction, Order, Script, add_order
 from tensorlet._ext.tensor cimport Call, Tensor
-
-# An elementwise loop has the signature of a NumPy ufunc's inner loop, so those serve as they are.
-# `operands` are the inputs and then the output. Each step is the item size, or 0 for one repeated
-# value. The output is padded to a multiple of 64 bytes, and the padding may be written.
-ctypedef void (*LoopFunction)(
-    char** operands, const Py_ssize_t* count, const Py_ssize_t* steps, void* data
-) noexcept nogil
 
 cdef enum:
     BLOCK = 512  # elements
@@ -44,28 +38,31 @@ cdef int run_pass(Call* call, Pass* work, int64_t widest_item) except -1 nogil
 
 
 cdef inline void run_block(
-    const Pass* work, char* memory, char** values, Py_ssize_t* steps, int64_t start, int64_t count
+    const Pass* work, char* memory, char** values, Py_ssize_t* steps, int64_t start, int64_t count,
+    Script* script,
 ) noexcept nogil:
-    """`values` and `steps` start with the leaves filled in."""
+    """`values` and `steps` start with the leaves filled in. A script gets the work instead."""
     cdef const Instruction* instruction = work.instructions
-    cdef char* operands[4]
-    cdef Py_ssize_t operand_steps[4]
-    cdef Py_ssize_t length, varies
+    cdef Order immediate
+    cdef Order* order
+    cdef Py_ssize_t varies
     cdef char* result
     cdef int operand
     for _ in range(work.instruction_count):
+        order = &immediate if script == NULL else add_order(script, instruction.function)
         varies = 0
         for operand in range(instruction.arity):
-            operands[operand] = values[instruction.operands[operand]]
-            operand_steps[operand] = steps[instruction.operands[operand]]
-            varies |= operand_steps[operand]
+            order.operands[operand] = values[instruction.operands[operand]]
+            order.steps[operand] = steps[instruction.operands[operand]]
+            varies |= order.steps[operand]
         if instruction.output >= 0:
             result = work.outputs[instruction.output] + start * instruction.item_size
         else:
             result = memory + instruction.temporary * work.temporary_bytes
-        operands[instruction.arity] = values[instruction.value] = result
-        operand_steps[instruction.arity] = instruction.item_size
+        order.operands[instruction.arity] = values[instruction.value] = result
+        order.steps[instruction.arity] = instruction.item_size
         steps[instruction.value] = instruction.item_size if varies else 0
-        length = count if varies else 1
-        instruction.function(operands, &length, operand_steps, instruction.data)
+        order.counts[0], order.data = count if varies else 1, instruction.data
+        if script == NULL:
+            instruction.function(order.operands, order.counts, order.steps, order.data)
         instruction += 1

@@ -142,7 +142,7 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
                 cycles[leaf] = cycle_of(tensor, work.shape)
             values[value] = spread_cycle(&cycles[leaf], room, tensor, work.shape, start, count)
             room += 2 * work.temporary_bytes
-        run_block(work, memory, values, steps, start, count)
+        run_block(work, memory, values, steps, start, count, NULL)
 
 
 cdef int run_pass(Call* call, Pass* work, int64_t widest_item) except -1 nogil:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, Moving
 from tensorlet._ext.kernels.operands cimport (
     are_margins, is_index_vector, normalize_axis, read_axis_set, read_sizes,
 )
@@ -17,7 +17,7 @@ cdef enum:
     LARGEST_BLOCK = 1 << 12  # times any dimension, this fits in int64
 
 
-cdef class Transpose(Kernel):
+cdef class Transpose(Moving):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
         cdef const Tensor* perm = inputs[1]

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport INT32_MAX, int64_t
 
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, Moving
 from tensorlet._ext.kernels.operands cimport (
     multiply_overflows, normalize_axis, read_axis, set_integer, splice_shape,
 )
@@ -76,7 +76,7 @@ cdef class Rank(Kernel):
         return write_counts(call, outputs, INT32, 0, 1, &rank)
 
 
-cdef class Reshape(Kernel):
+cdef class Reshape(Moving):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
         cdef const Tensor* wanted = inputs[1]
@@ -104,7 +104,7 @@ cdef class Reshape(Kernel):
         return share_as(outputs, x, wanted.size, shape)
 
 
-cdef class ExpandDims(Kernel):
+cdef class ExpandDims(Moving):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
         cdef int64_t shape[MAX_RANK]
@@ -115,7 +115,7 @@ cdef class ExpandDims(Kernel):
         return share_as(outputs, x, splice_shape(shape, x, axis, axis, 1, &one), shape)
 
 
-cdef class WithSizes(Kernel):
+cdef class WithSizes(Moving):
     """Holds a list attribute, and has a negative `count` if that is absent or too long."""
 
     cdef int count

@@ -4,7 +4,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp
 
 from tensorlet._ext.kernels.elementwise cimport make_loop
-from tensorlet._ext.kernels.passes cimport LoopFunction
+from tensorlet._ext.script cimport LoopFunction
 from tensorlet._ext.tensor cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Text, item_size,
 )

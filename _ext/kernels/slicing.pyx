@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from tensorlet._ext.bits cimport count_bits
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernel cimport DECLINED, DONE, Moving
 from tensorlet._ext.kernels.operands cimport (
     is_index_vector, normalize_axis, read_axis, splice_shape,
 )
@@ -16,7 +16,7 @@ from tensorlet._ext.tensor cimport (
 )
 
 
-cdef class Slice(Kernel):
+cdef class Slice(Moving):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
         cdef View view
@@ -48,7 +48,7 @@ cdef inline int64_t steps_between(int64_t start, int64_t stop, int64_t step) noe
     return (stop - start + 1) // step + 1 if start > stop else 0
 
 
-cdef class StridedSlice(Kernel):
+cdef class StridedSlice(Moving):
     cdef uint64_t open_start, open_stop, ellipsis, new_axis, single
 
     def __init__(
@@ -118,7 +118,7 @@ cdef class StridedSlice(Kernel):
         return DONE
 
 
-cdef class Parts(Kernel):
+cdef class Parts(Moving):
     """The base of the kernels that take or give a list of tensors."""
 
     cdef int count

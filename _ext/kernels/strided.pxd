@@ -16,7 +16,7 @@ cdef struct View:
     int64_t shape[MAX_AXES]
     int64_t strides[MAX_AXES]  # in bytes; zero repeats, and negative reverses
 
-# Copies between two views of one shape that do not overlap.
+# Copies between two views of one shape that do not overlap, or has the call's script do so.
 cdef void copy_view(Call* call, const View* target, const View* source) noexcept nogil
 # Sets every element of a view to the one at `value`.
 cdef void fill_view(Call* call, const View* target, const void* value) noexcept nogil
@@ -90,7 +90,7 @@ cdef inline void copy_rows(
     int64_t rows, int64_t row_bytes,
 ) noexcept nogil:
     cdef View to, origin
-    if rows == 1 and row_bytes <= TILE_BYTES:
+    if rows == 1 and row_bytes <= TILE_BYTES and call.script == NULL:
         memcpy(target, source, row_bytes)
         return
     to.data, origin.data = target, source

@@ -9,6 +9,7 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.script cimport MOST_ORDERS, Order, Script, Sizes, add_copy, add_order
 from tensorlet._ext.tensor cimport STRING, Text, share
 from tensorlet._ext.threads cimport parallel_for
 
@@ -225,12 +226,36 @@ cdef void copy_in_tiles(Call* call, Copy* copy, bint transposes) noexcept nogil:
     parallel_for(call, copy_tiles, copy, tiles, cost)
 
 
+cdef void copy_plane(char** operands, Sizes sizes, Sizes strides, void* _) noexcept nogil:
+    cdef Axis rows = Axis(sizes[0], strides[0], strides[1])
+    copy_tile(operands[1], operands[0], rows, Axis(sizes[1], strides[2], strides[3]), sizes[2])
+
+
+cdef void record_copy(Script* script, Copy* copy) noexcept nogil:
+    """Voids the script if the copy has more than rows and columns."""
+    if copy.rank == 0:
+        add_copy(script, copy.target, <char*>copy.source, copy.item_bytes)
+        return
+    choose_plane(copy)
+    cdef Axis rows = copy.rows, columns = copy.columns
+    cdef Order* order = add_order(script, copy_plane)
+    order.operands[0], order.operands[1] = <char*>copy.source, copy.target
+    order.counts[0], order.counts[1], order.counts[2] = rows.size, columns.size, copy.item_bytes
+    order.steps[0], order.steps[1] = rows.target_stride, rows.source_stride
+    order.steps[2], order.steps[3] = columns.target_stride, columns.source_stride
+    if copy.rank:
+        script.length += MOST_ORDERS
+
+
 cdef void copy_view(Call* call, const View* target, const View* source) noexcept nogil:
     cdef Copy copy
     copy.target = target.data
     copy.source = source.data
     copy.item_bytes = target.item_bytes
     if not merge_axes(&copy, target, source):
+        return
+    if call.script != NULL:
+        record_copy(call.script, &copy)
         return
     if copy.rank == 0:
         parallel_for(call, copy_bytes, &copy, copy.item_bytes, 0.03)

@@ -1,10 +1,10 @@
 """Runs an elementwise program over part of another kernel's output. See activation.pxd."""
 
 cimport cython
-from libc.stdint cimport uintptr_t
 
 from tensorlet._ext.kernels.elementwise cimport pass_of
 from tensorlet._ext.kernels.passes cimport BLOCK, run_block
+from tensorlet._ext.memory cimport ALIGNMENT, aligned
 from tensorlet._ext.vector.lanes cimport LANES, LINE, load, load_part, store, store_part
 
 
@@ -22,10 +22,6 @@ cdef class Activation:
             self.formula.constants[index] = constant
 
 
-cdef inline float* aligned(float* address) noexcept nogil:
-    return <float*>((<uintptr_t>address + 63) & -64)
-
-
 cdef void apply(const Formula* formula, float* block, int64_t count) noexcept nogil:
     """May write on to the next multiple of LINE."""
     cdef float temporaries[MOST_OPS * BLOCK + LINE]
@@ -36,7 +32,7 @@ cdef void apply(const Formula* formula, float* block, int64_t count) noexcept no
     values[0], steps[0], work.outputs = <char*>block, sizeof(float), values
     for index in range(formula.constant_count):
         values[index + 1], steps[index + 1] = <char*>&formula.constants[index], 0
-    run_block(&work, <char*>aligned(temporaries), values, steps, 0, count)
+    run_block(&work, aligned(temporaries, ALIGNMENT), values, steps, 0, count, NULL)
 
 
 cdef inline void copy(float* target, const float* source, int64_t count) noexcept nogil:
@@ -52,7 +48,7 @@ cdef void activate_rows(
 ) noexcept nogil:
     """Gathers short rows into blocks, unless they already follow each other."""
     cdef float memory[BLOCK + 2 * LINE]
-    cdef float* block = aligned(memory)
+    cdef float* block = <float*>aligned(memory, ALIGNMENT)
     cdef int64_t row, count
     if rows > 1 and offsets[rows - 1] - offsets[0] == (rows - 1) * columns:
         activate(formula, values + offsets[0], rows * columns)

@@ -49,6 +49,15 @@ cdef inline void finish(
     store_up_to(output + offset, clamp(shifted, splat(epilogue.low), splat(epilogue.high)), count)
 
 
+cdef inline void finish_sums(
+    const Epilogue* epilogue, vec sums, float* output, int64_t row, int64_t channel, int64_t count
+) noexcept nogil:
+    """As `finish`, for plain sums in the row at offset `row`. They may lie past its end."""
+    if count > 0:
+        sums = sums * scale_of(epilogue, channel, count) + shift_of(epilogue, channel, count)
+        finish(epilogue, sums, output, row + channel, count)
+
+
 cdef inline void complete(const Epilogue* epilogue, float* stored, int64_t count) noexcept nogil:
     if epilogue.activation != NULL:
         activate(epilogue.activation, stored, count)

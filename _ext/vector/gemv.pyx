@@ -1,10 +1,11 @@
 """One row times packed weights. Each weight is used once, so the time goes to fetching them."""
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport complete, finish, scale_of, shift_of
+from tensorlet._ext.vector.epilogue cimport Epilogue, complete, finish_sums
+from tensorlet._ext.vector.gemm cimport Packed
 from tensorlet._ext.vector.lanes cimport LANES, REGISTERS, load, splat, vec
 from tensorlet._ext.vector.skipping cimport nonzero_bits
 
@@ -63,7 +64,6 @@ cdef inline void run_panel(const Job* job, int64_t panel, int vectors) noexcept 
     cdef int64_t column = panel * vectors * LANES, lanes
     cdef const float* weights = job.weights.data + column * job.weights.depth
     cdef vec sums[4]
-    cdef vec total
     cdef int vector
     for vector in range(vectors):
         sums[vector] = splat(0)
@@ -73,10 +73,7 @@ cdef inline void run_panel(const Job* job, int64_t panel, int vectors) noexcept 
         add_all(job, weights, sums, vectors)
     for vector in range(vectors):
         lanes = job.weights.columns - column
-        if lanes > 0:
-            total = sums[vector] * scale_of(job.epilogue, column, lanes)
-            total += shift_of(job.epilogue, column, lanes)
-            finish(job.epilogue, total, job.output, column, lanes)
+        finish_sums(job.epilogue, sums[vector], job.output, 0, column, lanes)
         column += LANES
 
 
@@ -95,16 +92,17 @@ cdef void run_panels(void* context, int64_t start, int64_t stop, int worker) noe
             run_panel(job, panel, 4)
 
 
-cdef void multiply_row(
-    Call* call, const float* row, const Packed* weights, const Epilogue* epilogue, float* output
-) noexcept nogil:
+cdef void multiply_row(Call* call, const Product* product) noexcept nogil:
+    cdef const Packed* weights = &product.right
     cdef int nonzero
     # A loop that meets the same weights again starts with those that are still in the cache.
     call.goes_backwards = not call.goes_backwards
-    cdef Job job = Job(row, weights, epilogue, output, call.goes_backwards, False)
+    cdef Job job = Job(
+        product.left, weights, &product.epilogue, product.output, call.goes_backwards, False
+    )
     # After a ReLU about half the row is zero, and the weights that it meets need no fetching.
     if weights.width > LANES and weights.is_finite:
-        nonzero = count_bits(nonzero_bits(row, weights.depth))
+        nonzero = count_bits(nonzero_bits(job.row, weights.depth))
         job.skips_zeros = 3 * nonzero < 2 * min(weights.depth, 64)
     parallel_for(call, run_panels, &job, weights.panels, weights.depth * weights.width / 32.0)
-    complete(epilogue, output, weights.columns)
+    complete(job.epilogue, job.output, weights.columns)

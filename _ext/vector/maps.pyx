@@ -1,6 +1,7 @@
 """Elementwise loops on float32."""
 
 from tensorlet._ext.kernels.elementwise cimport make_loop
+from tensorlet._ext.script cimport Sizes
 from tensorlet._ext.vector.functions cimport (
     absolute, bounded_expm1, cos, erf, erfc, exp, gated, log, log1p, sigmoid, sin, tanh,
 )
@@ -8,8 +9,6 @@ from tensorlet._ext.vector.lanes cimport (
     LANES, choose, clamp, equal, isplat, ivec, larger, less, load, load_flags, load_part, maximum,
     minimum, root, splat, store, vec,
 )
-
-ctypedef const Py_ssize_t* Sizes
 
 
 cdef inline void map1(

@@ -5,7 +5,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.script cimport Sizes, add_order
 from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent, floats
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport Finishing
@@ -21,6 +22,11 @@ cdef struct Packing:
     const float* source
     int64_t length  # the rows of one matrix; the matrices are packed one below the other
     bint transposed
+
+cdef struct Layer:
+    Call* call
+    Product product
+    Run run
 
 
 cdef bint is_finite(const float* values, int64_t count) noexcept nogil:
@@ -81,6 +87,14 @@ cdef class Pack(Kernel):
         return DONE
 
 
+cdef void run_layer(char** _, Sizes __, Sizes ___, void* context) noexcept nogil:
+    cdef const Layer* layer = <const Layer*>context
+    if layer.product.rows.count == 1:
+        multiply_row(layer.call, &layer.product)
+    else:
+        multiply(layer.call, &layer.product)
+
+
 @cython.final
 cdef class Dense(Finishing):
     """Contracts the last `depth_axes` of the input with weights, given as they are and packed."""
@@ -93,6 +107,20 @@ cdef class Dense(Finishing):
         self.lowest_rank, self.highest_rank = max(lowest_rank, depth_axes), highest_rank
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Layer layer
+        if self.prepare(call, inputs, outputs, &layer) == DECLINED:
+            return DECLINED
+        run_layer(NULL, NULL, NULL, &layer)
+        return DONE
+
+    cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Layer* layer = <Layer*>scratch(call, 1, sizeof(Layer))
+        add_order(call.script, run_layer).data = layer
+        return self.prepare(call, inputs, outputs, layer)
+
+    cdef inline int prepare(
+        self, Call* call, Tensor** inputs, Tensor* outputs, Layer* layer
+    ) except -1 nogil:
         cdef const Tensor* left = inputs[0]
         cdef const Tensor* weights = inputs[1]
         cdef const int64_t* depth_sizes = &weights.shape[1 if self.transposed else 0]
@@ -100,7 +128,7 @@ cdef class Dense(Finishing):
         cdef int axis, row_axes = left.rank - self.depth_axes, rank = row_axes + self.column_axes
         cdef int64_t shape[MAX_RANK]
         cdef int64_t depth = 1, columns = 1
-        cdef Product product
+        cdef Product* product = &layer.product
         if not self.lowest_rank <= left.rank <= self.highest_rank or rank > MAX_RANK:
             return DECLINED
         if weights.rank != self.depth_axes + self.column_axes or not weights.size:
@@ -117,10 +145,6 @@ cdef class Dense(Finishing):
             return DECLINED
         if not self.read_epilogue(call, inputs + 3, outputs, columns, &product.epilogue):
             return DECLINED
-        if left.size == depth:
-            multiply_row(call, floats(left), &product.right, &product.epilogue, floats(outputs))
-            return DONE
-        cdef Run run
-        set_matrices(&product, &run, floats(left), extent(left, 0, row_axes), floats(outputs))
-        multiply(call, &product)
+        layer.call = call
+        set_matrices(product, &layer.run, floats(left), extent(left, 0, row_axes), floats(outputs))
         return DONE

@@ -5,7 +5,7 @@ its weight. That is fast only while a small block of the weights stays in the L1
 """
 
 from tensorlet._ext.bits cimport count_bits, lowest_bit
-from tensorlet._ext.vector.epilogue cimport Epilogue, finish, scale_of, shift_of
+from tensorlet._ext.vector.epilogue cimport Epilogue, finish_sums
 from tensorlet._ext.vector.gemm cimport Run, locate
 from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, load, prefetch, splat
 
@@ -73,15 +73,11 @@ cdef inline void add_nonzero(
 
 
 cdef inline void finish_row(const Block* block, const vec* sums, int64_t row) noexcept nogil:
-    cdef int64_t column, lanes
-    cdef vec total
+    cdef int64_t column, lanes, start = block.output_rows[row]
     cdef int vector
     for vector in range(GROUP_VECTORS):
         column, lanes = block.column + vector * LANES, block.columns - vector * LANES
-        if lanes > 0:
-            total = sums[vector] * scale_of(&block.epilogue, column, lanes)
-            total += shift_of(&block.epilogue, column, lanes)
-            finish(&block.epilogue, total, block.output, block.output_rows[row] + column, lanes)
+        finish_sums(&block.epilogue, sums[vector], block.output, start, column, lanes)
 
 
 cdef inline void run_rows(Block block, int64_t depth) noexcept nogil:

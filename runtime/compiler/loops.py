@@ -8,7 +8,8 @@ that becomes another is copied first.
 import numpy as np
 
 from tensorlet._ext.kernel import Forward
-from tensorlet.compiler.nodes import constant, is_loop
+from tensorlet.compiler.elementwise import recipe
+from tensorlet.compiler.nodes import constant, count_uses, is_loop
 from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.core import dtypes
 from tensorlet.graph.form import Graph, Node, Value, make_node
@@ -63,3 +64,41 @@ def _take_over(loop: Node, variable: Value) -> bool:
         return False
     body.results[port] = variable
     return True
+
+
+def is_regular(loop: Node) -> bool:
+    """Whether only counters end the loop, and no turn's values can change what its steps do.
+
+    The step then records one turn and replays it. That leaves shapes to the kernels, and fixes
+    what may change: elements, and the position of a counter in a list.
+    """
+    condition, body = loop.blocks
+    if condition.nodes or any(node.blocks for node in body.nodes):
+        return False
+    verdict, *pairs = condition.results
+    counters = set(pairs[::2])
+    variables = zip(body.arguments, body.results, strict=True)
+    updates = {variable: update for variable, update in variables if update != variable}
+    changing = {*counters, *updates, *(value for node in body.nodes for value in node.outputs)}
+    uses = count_uses(body)
+
+    def is_filled(variable: Value) -> bool:
+        """Whether it is a list in which each turn sets an item, and that nothing else reads."""
+        update = updates.get(variable, variable)
+        setter = made_by(update, "TensorListSetItem")
+        return bool(setter and setter.inputs[0] == variable and uses[variable] == uses[update] == 1)
+
+    def is_position(index: Value) -> bool:
+        return index in counters or index not in changing
+
+    def is_steady(node: Node) -> bool:
+        if node.op.name == "TensorListGetItem":
+            return node.inputs[0] not in changing and is_position(node.inputs[1])
+        if node.op.name == "TensorListSetItem":
+            return is_filled(node.inputs[0]) and is_position(node.inputs[1])
+        is_elementwise = node.op.name == "FusedElementwise" or recipe(node) is not None
+        kinds = {value.dtype.kind for value in node.inputs if value in changing}
+        return is_elementwise or kinds <= set("fb")  # integers may be sizes or positions
+
+    are_plain = all(variable.dtype.kind != "V" or is_filled(variable) for variable in updates)
+    return verdict not in changing and are_plain and all(map(is_steady, body.nodes))

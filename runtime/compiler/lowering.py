@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet._ext.cell import Cell
+from tensorlet._ext.control import Branch, Loop
 from tensorlet._ext.executor import Derivation, Limits, Plan
-from tensorlet._ext.steps import Block, Branch, Compute, Loop, Step
+from tensorlet._ext.steps import Block, Compute, Step
 from tensorlet.compiler.elementwise import single_op_kernel
+from tensorlet.compiler.loops import is_regular
 from tensorlet.compiler.nodes import is_loop, operands
 from tensorlet.compiler.sites import EarlySite, Site
 from tensorlet.core import dtypes
@@ -137,7 +139,7 @@ class _Layout:
         if node.blocks and is_loop(node):
             condition, body = node.blocks
             blocks = self.block(condition, ()), self.block(body, body.arguments)
-            return Loop(site, inputs, first, releases, *blocks)
+            return Loop(site, inputs, first, releases, *blocks, is_regular(node))
         if node.blocks:
             branches = [self.block(block, ()) for block in node.blocks]
             return Branch(site, inputs, first, releases, *branches)

@@ -1,0 +1,27 @@
+from collections.abc import Sequence
+
+from tensorlet._ext.steps import Block, Step
+
+class Loop(Step):
+    def __init__(
+        self,
+        site: object,
+        inputs: Sequence[int],
+        first_output: int,
+        releases: Sequence[int],
+        condition: Block,
+        body: Block,
+        is_regular: bool,
+        /,
+    ) -> None: ...
+
+class Branch(Step):
+    def __init__(
+        self,
+        site: object,
+        inputs: Sequence[int],
+        first_output: int,
+        releases: Sequence[int],
+        /,
+        *blocks: Block,
+    ) -> None: ...

@@ -1,0 +1,236 @@
+"""The steps that run blocks: loops and branches."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.string cimport memcpy
+
+from tensorlet._ext.kernel cimport DECLINED, invalid
+from tensorlet._ext.memory cimport allocate, recycle_scratch, release
+from tensorlet._ext.script cimport (
+    LARGEST_RECORDED, MOST_COUNTERS, MOST_ORDERS, Order, Script, Sizes, add_copy, add_order,
+)
+from tensorlet._ext.steps cimport (
+    STEP_COST, Block, Frame, Slots, Step, fill, poll_if_due, release_all,
+)
+from tensorlet._ext.tensor cimport (
+    BOOL, INT32, LIST, OPAQUE, Call, Tensor, item_size, same_shape, share,
+)
+from tensorlet._ext.threads cimport charge
+
+cdef enum:
+    LEAST_REPLAYED_TURNS = 4
+    ORDER_COST = 20  # nanoseconds
+
+
+cdef list listed(const Slots* slots):
+    return [slots.items[index] for index in range(slots.count)]
+
+
+cdef inline int32_t value_of(const Tensor* scalar) noexcept nogil:
+    return (<const int32_t*>scalar.data)[0]
+
+
+cdef inline bint is_true(const Tensor* condition) except -1 nogil:
+    if condition.dtype != BOOL:
+        invalid("the condition is not a boolean")
+    return condition.data[0] != 0 if condition.rank == 0 else condition.size > 0
+
+
+@cython.final
+cdef class Loop(Step):
+    """The loop variables live in the output slots. No variable's update is another variable.
+
+    After its verdict, the condition's results pair each int32 counter with its limit. A regular
+    loop ends only by those, and its turns differ only in the elements of its tensors.
+    """
+
+    cdef Block condition
+    cdef Block body
+    cdef Slots spent
+    cdef Slots body_slots
+    cdef bint is_regular
+
+    def __init__(
+        self, site, inputs, first_output, releases, Block condition, Block body, is_regular
+    ):
+        self.condition, self.body, self.is_regular = condition, body, is_regular
+        variables = range(first_output, first_output + len(inputs))
+        spent = [slot for slot in listed(&body.releases) if slot not in variables]
+        fill(&self.spent, spent)
+        released = [slot for step in body.steps for slot in listed(&(<Step>step).releases)]
+        fill(&self.body_slots, spent + [slot for slot in released if slot not in variables])
+
+    def __dealloc__(self):
+        PyMem_Free(self.spent.items)
+        PyMem_Free(self.body_slots.items)
+
+    cdef int run(self, Frame* frame) except -1 nogil:
+        cdef Tensor* variables = &frame.slots[self.first_output]
+        cdef int index
+        cdef bint goes_on
+        for index in range(self.inputs.count):
+            share(&variables[index], &frame.slots[self.inputs.items[index]])
+        if self.is_regular and frame.observer == NULL and self.goes_on(frame):
+            self.try_script(frame)
+        while True:
+            charge(frame.call, STEP_COST)
+            poll_if_due(frame)
+            if self.condition.step_count:
+                self.condition.run(frame)
+            goes_on = self.goes_on(frame)
+            release_all(frame, &self.condition.releases)
+            if not goes_on:
+                return 0
+            self.body.run(frame)
+            self.update_variables(frame)
+            release_all(frame, &self.spent)
+            for index in range(1, self.condition.results.count, 2):
+                increment(frame.call, &frame.slots[self.condition.results.items[index]])
+
+    cdef inline void update_variables(self, Frame* frame) noexcept nogil:
+        cdef Tensor* variable = &frame.slots[self.first_output]
+        cdef int index
+        for index in range(self.inputs.count):
+            update = &frame.slots[self.body.results.items[index]]
+            if update != variable:
+                release(frame.call, variable)
+                share(variable, update)
+            variable += 1
+
+    cdef int try_script(self, Frame* frame) except -1 nogil:
+        """Runs all the turns from a script or, if one cannot be written, none."""
+        cdef Script script
+        if self.write(frame, &script):
+            replay(frame, &script)
+            self.update_variables(frame)
+        release_all(frame, &self.body_slots)
+        recycle_scratch(frame.call)
+        return 0
+
+    cdef bint write(self, Frame* frame, Script* script) except -1 nogil:
+        cdef Tensor* variables = &frame.slots[self.first_output]
+        cdef const int* updates = self.body.results.items
+        cdef const int* pairs = self.condition.results.items + 1
+        cdef int index, counters = self.condition.results.count // 2
+        cdef int64_t turns
+        script.turns, script.length = INT64_MAX, 0
+        for index in range(counters):
+            turns = value_of(&frame.slots[pairs[2 * index + 1]])
+            script.turns = min(script.turns, turns - value_of(&frame.slots[pairs[2 * index]]))
+        if script.turns < LEAST_REPLAYED_TURNS or not 0 < counters <= MOST_COUNTERS:
+            return False
+        for index in range(self.inputs.count):
+            if updates[index] == self.first_output + index or variables[index].dtype == LIST:
+                continue
+            if variables[index].dtype == OPAQUE or variables[index].size > LARGEST_RECORDED:
+                return False
+            make_private(frame.call, &variables[index])
+        for index in range(MOST_COUNTERS):
+            script.counters[index] = NULL
+            if index < counters:
+                script.counters[index] = make_private(frame.call, &frame.slots[pairs[2 * index]])
+        if self.body.record(frame, script) == DECLINED:
+            return False
+        for index in range(self.inputs.count):
+            if updates[index] == self.first_output + index or variables[index].dtype == LIST:
+                continue
+            update = &frame.slots[updates[index]]
+            if not self.write_update(frame, script, &variables[index], update):
+                return False
+        for index in range(counters):
+            add_order(script, count_up).operands[0] = <char*>script.counters[index]
+        return script.length <= MOST_ORDERS
+
+    cdef bint write_update(
+        self, Frame* frame, Script* script, const Tensor* variable, const Tensor* update
+    ) noexcept nogil:
+        cdef int index
+        if update.dtype != variable.dtype or not same_shape(update, variable):
+            return False
+        for index in range(self.inputs.count):
+            if update.buffer == frame.slots[self.first_output + index].buffer:
+                return False  # a view of a variable, which may have been overwritten by then
+        add_copy(script, variable.data, update.data, update.size * item_size(update.dtype))
+        return True
+
+    cdef inline bint goes_on(self, Frame* frame) except -1 nogil:
+        cdef const int* results = self.condition.results.items
+        cdef const Tensor* limit
+        cdef int index
+        for index in range(1, self.condition.results.count, 2):
+            limit = &frame.slots[results[index + 1]]
+            if limit.dtype != INT32 or limit.size != 1:
+                invalid("the limit of the loop is not an int32 scalar")
+            if value_of(&frame.slots[results[index]]) >= value_of(limit):
+                return False
+        return is_true(&frame.slots[results[0]])
+
+
+cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
+    cdef int32_t value = value_of(counter) + 1
+    if counter.buffer.references != 1 or counter.buffer.memory == NULL:
+        release(call, counter)
+        allocate(call, counter, INT32, 0, NULL)
+    (<int32_t*>counter.data)[0] = value
+    return 0
+
+
+cdef char* make_private(Call* call, Tensor* variable) except NULL nogil:
+    """Moves a variable to storage that a script may overwrite."""
+    cdef Tensor copy
+    allocate(call, &copy, variable.dtype, variable.rank, variable.shape)
+    memcpy(copy.data, variable.data, copy.size * item_size(copy.dtype))
+    release(call, variable)
+    variable[0] = copy
+    return copy.data
+
+
+cdef void count_up(char** operands, Sizes _, Sizes __, void* ___) noexcept nogil:
+    (<int32_t*>operands[0])[0] += 1
+
+
+cdef int replay(Frame* frame, Script* script) except -1 nogil:
+    cdef Order* end = script.orders + script.length
+    cdef Order* order
+    for _ in range(script.turns):
+        charge(frame.call, ORDER_COST * script.length)
+        poll_if_due(frame)
+        order = script.orders
+        while order != end:
+            order.function(order.operands, order.counts, order.steps, order.data)
+            order += 1
+    return 0
+
+
+@cython.final
+cdef class Branch(Step):
+    """True picks the first block and false the second; an index out of range picks the last."""
+
+    cdef tuple blocks
+    cdef PyObject** first_block
+    cdef int last
+
+    def __init__(self, site, inputs, first_output, releases, *blocks):
+        self.blocks = blocks
+        self.first_block = PySequence_Fast_ITEMS(blocks)
+        self.last = len(blocks) - 1
+
+    cdef int run(self, Frame* frame) except -1 nogil:
+        cdef const Tensor* selector = &frame.slots[self.inputs.items[0]]
+        cdef int index
+        if selector.dtype != INT32:
+            index = not is_true(selector)
+        elif selector.rank == 0:
+            index = (<const int32_t*>selector.data)[0]
+        else:
+            return invalid("the branch index must be a scalar, but has rank %lld", selector.rank)
+        cdef PyObject* block = self.first_block[index if 0 <= index <= self.last else self.last]
+        (<Block>block).run(frame)
+        for index in range((<Block>block).results.count):
+            result = &frame.slots[(<Block>block).results.items[index]]
+            share(&frame.slots[self.first_output + index], result)
+        release_all(frame, &(<Block>block).releases)
+        return 0
