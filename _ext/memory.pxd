@@ -29,6 +29,8 @@ cdef char* text_space(Call* call, int64_t size) except NULL nogil
 cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL
 # Passes a buffer's memory to a Python object, so that arrays can outlive the call.
 cdef object disown(Buffer* buffer)
+# For any memory that has not been touched yet.
+cdef void prefer_huge_pages(void* memory, int64_t size) noexcept nogil
 cdef void recycle(Call* call, Buffer* buffer) noexcept nogil
 cdef void recycle_scratch(Call* call) noexcept nogil
 

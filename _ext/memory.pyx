@@ -104,6 +104,11 @@ cdef void destroy(Buffer* buffer) noexcept nogil:
     free(buffer)
 
 
+cdef void prefer_huge_pages(void* memory, int64_t size) noexcept nogil:
+    if size >= HUGE_PAGE:
+        madvise(aligned(memory, PAGE), size - PAGE, MADV_HUGEPAGE)
+
+
 cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
     # Aligned by hand: glibc's aligned allocations fragment the heap when freed and repeated.
     cdef Buffer* buffer = <Buffer*>calloc(1, sizeof(Buffer))
@@ -112,8 +117,7 @@ cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
         free(buffer)
         free(memory)
         exhausted(call, capacity)
-    if capacity >= HUGE_PAGE:
-        madvise(aligned(memory, PAGE), capacity - PAGE, MADV_HUGEPAGE)
+    prefer_huge_pages(memory, capacity)
     poison(memory, capacity + ALIGNMENT)
     buffer.memory = memory
     buffer.capacity = capacity

@@ -6,7 +6,7 @@ in that order is its row in the array of values. Open addressing maps keys to ro
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport abs
@@ -16,7 +16,7 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.hashing cimport WORD, digest, scatter
 from tensorlet._ext.kernels.operands cimport set_integer
 from tensorlet._ext.kernels.text cimport append, same_text, text_of, total_size
-from tensorlet._ext.memory cimport allocate, text_space
+from tensorlet._ext.memory cimport allocate, prefer_huge_pages, text_space
 from tensorlet._ext.tensor cimport (
     INT64,
     MAX_RANK,
@@ -110,9 +110,9 @@ cdef int reserve_rows(Index* index, int64_t count) except -1:
         return 0
     index.key_starts = <int64_t*>resized(index.key_starts, (capacity // 2 + 1) * sizeof(int64_t))
     index.key_starts[0] = 0
-    cdef Slot* slots = <Slot*>PyMem_Calloc(capacity, sizeof(Slot))
-    if slots == NULL:
-        raise MemoryError
+    cdef Slot* slots = <Slot*>resized(NULL, capacity * sizeof(Slot))
+    prefer_huge_pages(slots, capacity * sizeof(Slot))
+    memset(slots, 0, capacity * sizeof(Slot))
     for position in range(index.mask + 1 if index.slots != NULL else 0):
         if index.slots[position].row != 0:
             at = home_of(index.slots[position].digest)
@@ -144,6 +144,14 @@ cdef Text key_at(cnp.ndarray keys, int64_t position) except *:
         return text_of(<bytes?><object>(<PyObject**>data)[position])
     cdef int64_t size = cnp.PyArray_NBYTES(keys) // cnp.PyArray_DIM(keys, 0)
     return Text(data + position * size, size)
+
+
+cdef int fetch_slots(const Index* index, cnp.ndarray keys, int64_t start) except -1:
+    """For the next few keys, so that their cache misses overlap."""
+    cdef int64_t position
+    for position in range(start, min(start + STAGE, cnp.PyArray_DIM(keys, 0))):
+        prefetch(&index.slots[home_of(digest(key_at(keys, position))) & index.mask])
+    return 0
 
 
 cdef class Store:
@@ -211,6 +219,8 @@ cdef class Store:
         cdef int64_t* found = <int64_t*>cnp.PyArray_DATA(rows)
         cdef int64_t position
         for position in range(len(keys)):
+            if position % STAGE == 0:
+                fetch_slots(&self.index, keys, position)
             key = key_at(keys, position)
             slot = locate(&self.index, key)
             self.size += slot.row <= 0
