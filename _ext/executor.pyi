@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlet._ext.cell import Cell
@@ -16,9 +16,11 @@ class Limits:
 class Derivation:
     def __init__(
         self,
+        cells: Sequence[Cell],
+        shapes: Sequence[Shape],
         plan: Plan,
+        inputs: Sequence[int],
         dtypes: Sequence[DType],
-        shapes: Mapping[Cell, Shape],
         recompile: Callable[[list[Cell]], Plan],
     ) -> None: ...
 

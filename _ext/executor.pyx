@@ -68,20 +68,24 @@ cdef class Workspace:
 
 @cython.final
 cdef class Derivation:
-    """A plan for what depends only on constants and on variables of the given shapes."""
+    """The values of variables of the given shapes, then what a plan makes of those at `inputs`."""
 
+    cdef list cells
     cdef Plan plan
-    cdef object dtypes, shapes, recompile
+    cdef object shapes, inputs, dtypes, recompile
 
-    def __init__(self, Plan plan, dtypes, shapes, recompile):
-        self.plan, self.dtypes, self.shapes, self.recompile = plan, dtypes, shapes, recompile
+    def __init__(self, cells, shapes, Plan plan, inputs, dtypes, recompile):
+        self.cells, self.shapes = [<Cell?>cell for cell in cells], shapes
+        self.plan, self.inputs, self.dtypes, self.recompile = plan, inputs, dtypes, recompile
 
     cdef list reshaped(self):
-        return [cell for cell, shape in self.shapes.items() if cell.read().shape != shape]
+        return [cell for cell, shape in zip(self.cells, self.shapes) if cell.read().shape != shape]
 
     cdef list derive(self):
-        with collector_paused():  # the first time, it makes objects for every variable
-            return [Constant(*pair) for pair in zip(self.plan.call((), True), self.dtypes)]
+        values = [cell.read() for cell in self.cells]
+        values += self.plan.call(tuple([values[index] for index in self.inputs]), True)
+        with collector_paused():  # it makes an object for every variable
+            return [Constant(*pair) for pair in zip(values, self.dtypes)]
 
 
 @cython.final
@@ -107,7 +111,7 @@ cdef class Plan:
         self.fixed = [Constant(value, dtype) for value, dtype in constants]
         self.constants = self.fixed if derivation is None else None
         self.derivation = derivation
-        self.cells = [] if derivation is None else [<Cell?>cell for cell in derivation.shapes]
+        self.cells = [] if derivation is None else derivation.cells
 
     def __call__(self, *arguments):
         return self.call(arguments, False)

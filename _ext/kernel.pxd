@@ -14,8 +14,8 @@ cdef class Kernel:
     # are untrusted. The outputs are empty slots, which the executor empties again if `run`
     # declines or raises.
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil
-    # As `run`, but leaves the work to `call.script`. The inputs keep their shapes and addresses, and
-    # scratch memory lasts as long as the script. Most kernels decline.
+    # As `run`, but leaves the work to `call.script`. The inputs keep their shapes and addresses,
+    # and scratch memory lasts as long as the script. Most kernels decline.
     cdef int record(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil
 
 

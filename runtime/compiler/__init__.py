@@ -43,15 +43,19 @@ def compile_plan(
     prune(graph)
     prelude = Graph(nodes=[node for node in graph.nodes if node in fixed])
     del graph.nodes[: len(prelude.nodes)]
+    fixed.update(value.node for value in rewriter.reads.values())
     fuse_chains(graph, fixed, rewriter.early)
-    if not prelude.nodes:
+    if not prelude.nodes and not rewriter.reads:
         return lower(graph, limits, None, rewriter.early)
-    prelude.results = free_values(graph)
+    prelude.arguments = free_values(prelude)
+    computed = set(prelude.nodes)
+    prelude.results = [value for value in free_values(graph) if value.node in computed]
+    shapes = [rewriter.fixed_shape(value) for value in rewriter.reads.values()]
 
     def recompile(reshaped: list[Cell]) -> Plan:
         return compile_plan(function, captures, limits, [*unsteady, *reshaped])
 
-    return lower(graph, limits, Prelude(prelude, rewriter.cells, recompile), rewriter.early)
+    return lower(graph, limits, Prelude(prelude, rewriter.reads, shapes, recompile), rewriter.early)
 
 
 def compile_node(node: Node, limits: Limits) -> Plan:

@@ -16,6 +16,7 @@ from tensorlet.ops import registry, structural
 
 MAX_CALL_DEPTH = 100
 MAX_NODES = 5_000_000
+_LARGE = 1024  # elements
 
 _CALLS = dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall", "BatchFunction"], ("f",))
 _BRANCHES = dict.fromkeys(["If", "StatelessIf"], ("then_branch", "else_branch"))
@@ -38,7 +39,15 @@ def inline(callee: Callee, captures: Sequence[object] = ()) -> Graph:
         for each in captures
     ]
     results = inliner.call(callee, arguments + bound)
+    for inlined, each in inliner.sources.items():
+        # A decoded graph is large. It is worth keeping to hold its callees or share its weights.
+        if each.depth == 0 and not any(map(_is_large_constant, each.graph.nodes)):
+            inlined.function.forget_graphs()
     return Graph(arguments, inliner.nodes, results)
+
+
+def _is_large_constant(node: Node) -> bool:
+    return node.op.kernel is structural.constant and node.attrs["value"].size > _LARGE
 
 
 def _argument_like(value: Value) -> Value:

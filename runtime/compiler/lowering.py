@@ -20,10 +20,13 @@ from tensorlet.graph.form import Graph, Node, Value
 
 
 class Prelude(NamedTuple):
-    """Work that is done ahead of calls, and again whenever one of `cells` changes."""
+    """Work that is done ahead of calls, and again whenever a variable in `reads` changes."""
 
     graph: Graph
-    cells: Mapping[Cell, dtypes.Shape]
+    """Takes some of the variables' values as its arguments."""
+    reads: Mapping[Cell, Value]
+    shapes: Sequence[dtypes.Shape]
+    """Of each variable, as the rules relied on it."""
     recompile: Callable[[list[Cell]], Plan]
     """Makes a plan that does without the given cells, for when they have changed shape."""
 
@@ -32,7 +35,7 @@ def lower(
     graph: Graph, limits: Limits, prelude: Prelude | None = None, early: Container[Node] = ()
 ) -> Plan:
     """`early` nodes run ahead of need, so their errors must wait until they are used."""
-    derived = prelude.graph.results if prelude else []
+    derived = [*prelude.reads.values(), *prelude.graph.results] if prelude else []
     layout = _Layout(graph, derived, limits, early)
     block = layout.block(graph, graph.arguments)
     return Plan(
@@ -42,13 +45,20 @@ def lower(
         layout.widest_step,
         layout.constants,
         limits,
-        prelude
-        and Derivation(
-            lower(prelude.graph, limits, early=early),
-            [value.dtype for value in derived],
-            prelude.cells,
-            prelude.recompile,
-        ),
+        prelude and _derivation(prelude, limits, early),
+    )
+
+
+def _derivation(prelude: Prelude, limits: Limits, early: Container[Node]) -> Derivation:
+    graph, reads, shapes, recompile = prelude
+    positions = {value: position for position, value in enumerate(reads.values())}
+    return Derivation(
+        list(reads),
+        shapes,
+        lower(graph, limits, early=early),
+        [positions[value] for value in graph.arguments],
+        [value.dtype for value in (*positions, *graph.results)],
+        recompile,
     )
 
 

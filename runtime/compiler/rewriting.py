@@ -25,7 +25,7 @@ from tensorlet.compiler.sites import explain
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import OpError
-from tensorlet.graph.form import Graph, Node, Value, make_node
+from tensorlet.graph.form import Graph, Node, Value, argument, make_node
 from tensorlet.ops import registry
 from tensorlet.ops.registry import Effect, Static
 
@@ -59,7 +59,7 @@ class Rewriter(Builder):
 
     Attributes:
         early: The nodes that were moved out of a block which may never run, with that block.
-        cells: The variables that the prelude reads, with the shapes that rules rely on.
+        reads: The variables that are read ahead of calls, with the values that stand for them.
         notes: The product that a rule put behind a value, for later rules.
         formulas: For a value that is elementwise in one other, that one and the nodes between.
     """
@@ -76,7 +76,7 @@ class Rewriter(Builder):
         self.is_constant_cell = _constant_cells(graph, unsteady)
         self.prelude: list[Node] = []
         self.early: dict[Node, Graph] = {}
-        self.cells: dict[Cell, Shape] = {}
+        self.reads: dict[Cell, Value] = {}
         self.notes: dict[Value, Any] = {}
         self.formulas: dict[Value, tuple[Value, list[Node]]] = {}
         self._open = [self.prelude, self.nodes]
@@ -85,7 +85,6 @@ class Rewriter(Builder):
         self._levels: dict[Node, int] = {value.node: BODY for value in graph.arguments}
         self._shapes: dict[Value, Shape] = {}
         self._replaced: dict[Value, Value] = {}
-        self._reads: dict[Cell, Value] = {}
         self._current: Node
 
     def rewrite(self, graph: Graph) -> None:
@@ -190,7 +189,7 @@ class Rewriter(Builder):
                 pass  # running the node will say what is wrong
 
     def _read_ahead(self, node: Node) -> Value | None:
-        """Moves the reading of a variable that the function never writes to the prelude."""
+        """A variable that the function never writes is read ahead, with the prelude."""
         name = node.op.name
         if name not in ("ReadVariableOp", "ResourceGather") or node.op is not registry.get(name):
             return None
@@ -200,19 +199,13 @@ class Rewriter(Builder):
             return None
         if cell.dtype != dtype or dtype == dtypes.VARIANT:
             return None
-        if cell not in self.cells:
-            read = registry.get("ReadVariableOp")
-            self.prelude.append(
-                make_node(read, node.inputs[:1], {"dtype": dtype}, node.name, node.origin)
-            )
-            self._reads[cell] = Value(self.prelude[-1])
-            self._shapes[self._reads[cell]] = self.cells[cell] = cell.read().shape
+        if (value := self.reads.get(cell)) is None:
+            value = self.reads[cell] = argument(node.name, dtype, node.origin)
+            self._shapes[value] = cell.read().shape
         if name == "ReadVariableOp":
-            return self._reads[cell]
+            return value
         axis = node.attrs["batch_dims"]
-        return self.emit(
-            "GatherV2", self._reads[cell], node.inputs[1], self.array(axis), batch_dims=axis
-        )
+        return self.emit("GatherV2", value, node.inputs[1], self.array(axis), batch_dims=axis)
 
 
 def _convolutions_by_input(graph: Graph) -> dict[Node, list[Node]]:

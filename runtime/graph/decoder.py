@@ -1,7 +1,7 @@
 """Decodes single NodeDefs: which op they name, their attributes and their outputs."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -15,6 +15,11 @@ from tensorlet.protos import AttrValue, NameAttrList, NodeDef, OpDef
 
 if TYPE_CHECKING:
     from tensorlet.graph.function import Library
+
+Decoded: TypeAlias = tuple[Node, Signature | None, Attrs]
+"""A node, with the signature and attributes that name its outputs, if they are known."""
+
+_Completed: TypeAlias = tuple[Attrs, tuple[DType, ...]]
 
 
 class UnknownOp(Op):
@@ -60,18 +65,29 @@ class Decoder:
         self.library = library
         self.origin = Origin(name, library.scope)
         self.bound = bound
+        self._completed: dict[Hashable, _Completed] = {}
 
-    def node(self, proto: NodeDef, inputs: list[Value]) -> tuple[Node, Signature | None, Attrs]:
-        """The node, with the signature and attributes that name its outputs, if they are known."""
+    def node(self, proto: NodeDef, inputs: list[Value]) -> Decoded:
         if proto.op in self.library:
             return self._call(proto, inputs)
         op = self.library.op(proto.op)
         if op is None:
             return Node(UnknownOp(proto.op), inputs, {}, [], proto.name, self.origin), None, {}
         signature = op.signature
-        attrs = signature.complete(self.attrs(signature, proto.attr), _dtypes_of(inputs))
-        node = Node(op, inputs, attrs, signature.output_dtypes(attrs), proto.name, self.origin)
-        return node, signature, attrs
+        attrs, results = self._complete(op, self.attrs(signature, proto.attr), _dtypes_of(inputs))
+        return Node(op, inputs, attrs, results, proto.name, self.origin), signature, attrs
+
+    def _complete(self, op: Op, given: Attrs, inputs: list[DType]) -> _Completed:
+        """Most nodes are like many others, and share their attributes and output dtypes."""
+        key: Hashable = (op, *given.items(), *inputs)
+        try:
+            if completed := self._completed.get(key):
+                return completed
+        except TypeError:  # an attribute is a tensor
+            key = None
+        attrs = op.signature.complete(given, inputs)
+        completed = self._completed[key] = attrs, op.signature.output_dtypes(attrs)
+        return completed
 
     def attrs(self, signature: Signature, protos: Mapping[str, AttrValue]) -> Attrs:
         """Attributes that the signature lacks are ignored, as in TensorFlow."""
@@ -99,7 +115,7 @@ class Decoder:
         values = [self._resolve(reference.attr[name]).SerializeToString() for name in given]
         return Callee(function, tuple(zip(given, values, strict=True)))
 
-    def _call(self, proto: NodeDef, inputs: list[Value]) -> tuple[Node, Signature, Attrs]:
+    def _call(self, proto: NodeDef, inputs: list[Value]) -> Decoded:
         """A node whose op is a function's name means the same as a StatefulPartitionedCall."""
         callee = self._callee(proto)
         assert callee.function.definition is not None

@@ -77,7 +77,7 @@ class Graph:
     arguments: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
-    control_outputs: list[Node] = field(default_factory=list)
+    control_outputs: Sequence[Node] = ()
 
     def walk(self) -> Iterator[Node]:
         """Every node, those in blocks included."""

@@ -45,9 +45,9 @@ class Function:
         """What the results and control outputs reach, with `attrs` in the placeholders."""
         if self.definition is None or self.library is None:
             return self._graphs[()]
-        if attrs not in self._graphs:
-            self._graphs[attrs] = import_function_def(self.definition, self.library, attrs)
-        return self._graphs[attrs]
+        if (graph := self._graphs.get(attrs)) is None:
+            graph = self._graphs[attrs] = import_function_def(self.definition, self.library, attrs)
+        return graph
 
     def forget_graphs(self) -> None:
         if self.definition is not None:

@@ -31,7 +31,8 @@ class _FunctionImporter(Importer):
         bound = bind_placeholders(definition.signature, attrs)
         super().__init__(Decoder(library, definition.signature.name, bound))
         self.definition = definition
-        self.protos = {proto.name: proto for proto in definition.node_def}
+        self.protos = definition.node_def
+        self.positions = {proto.name: index for index, proto in enumerate(self.protos)}
         self.arguments: dict[str, list[Value]] = {}
 
     def run(self) -> Graph:
@@ -42,12 +43,10 @@ class _FunctionImporter(Importer):
             order = self._order([*returned, *(f"^{name}" for name in effects)])
         except OpError as error:
             raise type(error)(f"function {self.decoder.origin.function!r}: {error}") from None
-        for name in order:
-            self.add(self.protos[name])
+        for index in order:
+            self.add(self.protos[index])
         self.graph.results = [value for reference in returned for value in self._values(reference)]
-        self.graph.control_outputs = wanted_for_effects(
-            [self.nodes[name] for name in effects if name in self.nodes]
-        )
+        self.graph.control_outputs = wanted_for_effects(self.nodes_among(effects))
         check_dtypes(
             f"the results of function {self.decoder.origin.function!r}",
             self.graph.results,
@@ -65,7 +64,7 @@ class _FunctionImporter(Importer):
             raise InvalidArgumentError(f"attribute {min(missing)} has no value")
         for declared in signature.inputs:
             name = declared.name
-            if name in self.arguments or name in self.protos:
+            if name in self.arguments or name in self.positions:
                 raise InvalidArgumentError(f"the name {name!r} is used twice")
             values = [argument(name, each, self.decoder.origin) for each in declared.dtypes(attrs)]
             self.arguments[name] = values
@@ -77,60 +76,64 @@ class _FunctionImporter(Importer):
             raise InvalidArgumentError(f"output {output!r} is missing from ret")
         return self.definition.ret[output]
 
-    def _order(self, roots: list[str]) -> list[str]:
+    def _order(self, roots: list[str]) -> list[int]:
         """The reached nodes, as close to the order they were written in as their inputs allow."""
-        if len(self.protos) != len(self.definition.node_def):
+        if len(self.positions) != len(self.protos):
             raise InvalidArgumentError("two nodes have the same name")
-        needs: dict[str, list[str]] = {}
+        needs: dict[int, list[int]] = {}
+        ops: dict[int, str] = {}
         pending = self._producers(roots)
         while pending:
-            if (name := pending.pop()) not in needs:
-                needs[name] = self._producers(self.protos[name].input[:])
-                pending += needs[name]
-        order = dependency_order(filter(needs.__contains__, self.protos), needs.__getitem__)
-        return self._writes_before_checks(order, needs)
+            if (index := pending.pop()) not in needs:
+                proto = self.protos[index]
+                needs[index], ops[index] = self._producers(proto.input[:]), proto.op
+                pending += needs[index]
+        order = dependency_order(sorted(needs), needs.__getitem__, lambda at: self.protos[at].name)
+        return _writes_before_checks(order, needs, ops)
 
-    def _writes_before_checks(self, order: list[str], needs: dict[str, list[str]]) -> list[str]:
-        """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
-        is_check = [self.protos[name].op in _CHECKS for name in order]
-        if not any(is_check):
-            return order
-        first = is_check.index(True)
-        checked: set[str] = set()
-        writes = []
-        for name, checks in zip(order[first:], is_check[first:], strict=True):
-            if checks or not checked.isdisjoint(needs[name]):
-                checked.add(name)
-            elif self.protos[name].op.startswith(_VARIABLE_WRITES):
-                writes.append(name)
-        return dependency_order([*order[:first], *writes, *order], needs.__getitem__)
-
-    def _producers(self, references: list[str]) -> list[str]:
+    def _producers(self, references: list[str]) -> list[int]:
         names = [name for name in map(producer, references) if name not in self.arguments]
-        for name in names:
-            if name not in self.protos:
-                raise InvalidArgumentError(f"there is no node or argument {name!r}")
-        return names
+        try:
+            return [self.positions[name] for name in names]
+        except KeyError as missing:
+            raise InvalidArgumentError(f"there is no node or argument {missing}") from None
 
     def _values(self, reference: str) -> list[Value]:
         """Reads `argument[:index]` or `node:output[:index]`; no index means the whole list."""
         name, *path = reference.split(":")
-        if name in self.arguments:
-            values = self.arguments[name]
-        elif name not in self.nodes or not path:
-            raise InvalidArgumentError(f"{reference!r} is not of the form node:output:index")
-        else:
-            signature, attrs = self.signatures[name]
+        if path and (decoded := self.decoded.get(name)):
+            node, signature, attrs = decoded
             if signature is None:
                 return [self.output(name, 0)]
             ports = port_ranges(signature.outputs, attrs).get(path.pop(0))
             if ports is None:
                 raise InvalidArgumentError(f"{reference!r} names no output of that node")
             if len(path) == 1 and output_index(path[0]) < len(ports):
-                return [Value(self.nodes[name], ports[int(path[0])])]
-            values = [Value(self.nodes[name], port) for port in ports]
+                return [Value(node, ports[int(path[0])])]
+            values = [Value(node, port) for port in ports]
+        elif name in self.arguments:
+            values = self.arguments[name]
+        else:
+            raise InvalidArgumentError(f"{reference!r} is not of the form node:output:index")
         if not path:
             return values
         if len(path) > 1 or output_index(path[0]) >= len(values):
             raise InvalidArgumentError(f"{reference!r} is out of range")
         return [values[int(path[0])]]
+
+
+def _writes_before_checks(
+    order: list[int], needs: dict[int, list[int]], ops: dict[int, str]
+) -> list[int]:
+    """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
+    first = next((at for at, index in enumerate(order) if ops[index] in _CHECKS), None)
+    if first is None:
+        return order
+    checked: set[int] = set()
+    writes = []
+    for index in order[first:]:
+        if ops[index] in _CHECKS or not checked.isdisjoint(needs[index]):
+            checked.add(index)
+        elif ops[index].startswith(_VARIABLE_WRITES):
+            writes.append(index)
+    return dependency_order([*order[:first], *writes, *order], needs.__getitem__)

@@ -79,9 +79,7 @@ class _GraphImporter(Importer):
         for inputs, index, reference in self.back_edges:
             inputs[index] = self.output(*_tensor_name(reference))
         self.graph.results = [self._value(fetch, False, []) for fetch in fetches]
-        self.graph.control_outputs = wanted_for_effects(
-            [self.nodes[name] for name in self._unfed(controls)]
-        )
+        self.graph.control_outputs = wanted_for_effects(self.nodes_among(self._unfed(controls)))
         return self.graph
 
     def inputs(self, proto: NodeDef, references: list[str], controls: list[Node]) -> list[Value]:
@@ -90,7 +88,7 @@ class _GraphImporter(Importer):
         inputs: list[Value] = []
         for index, reference in enumerate(references):
             is_fed = _tensor_name(reference) in self.fed
-            if not is_fed and producer(reference) not in self.nodes:
+            if not is_fed and producer(reference) not in self.decoded:
                 self.back_edges.append((inputs, index, reference))
                 inputs.append(argument(reference, UNKNOWN_DTYPE, self.decoder.origin))
                 continue
@@ -120,7 +118,7 @@ class _GraphImporter(Importer):
         if (name, port) in self.fed:
             return self.fed[name, port]
         value = self.output(name, port)
-        signature, attrs = self.signatures[name]
+        _, signature, attrs = self.decoded[name]
         if by_reference or value.dtype is UNKNOWN_DTYPE or value.dtype != dtypes.RESOURCE:
             return value
         assert signature is not None

@@ -1,15 +1,14 @@
 """What importing a FunctionDef and importing a GraphDef have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import InvalidArgumentError, OpError
-from tensorlet.graph.decoder import Decoder, UnknownOp
+from tensorlet.graph.decoder import Decoded, Decoder, UnknownOp
 from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.registry import Effect
-from tensorlet.ops.signature import Attrs, Signature
 from tensorlet.protos import NodeDef
 
 UNKNOWN_DTYPE: Any = None
@@ -27,31 +26,33 @@ class Importer:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
         self.graph = Graph()
-        self.nodes: dict[str, Node] = {}
-        self.signatures: dict[str, tuple[Signature | None, Attrs]] = {}
+        self.decoded: dict[str, Decoded] = {}
 
     def add(self, proto: NodeDef) -> None:
         references = proto.input[:]
         try:
             controls = [name[1:] for name in references if name.startswith("^")]
-            control_inputs = [self.nodes[name] for name in controls if name in self.nodes]
+            control_inputs = self.nodes_among(controls)
             data = [name for name in references if not name.startswith("^")]
             inputs = self.inputs(proto, data, control_inputs)
-            node, signature, attrs = self.decoder.node(proto, inputs)
+            decoded = self.decoder.node(proto, inputs)
         except OpError as error:
             where = f"node {proto.name!r} ({proto.op}) of function {self.decoder.origin.function!r}"
             raise type(error)(f"{where}: {error}") from None
-        node.control_inputs = wanted_for_effects(control_inputs)
-        self.nodes[node.name] = node
-        self.signatures[node.name] = signature, attrs
+        node = decoded[0]
+        node.control_inputs = wanted_for_effects(control_inputs) or ()
+        self.decoded[node.name] = decoded
         self.graph.nodes.append(node)
+
+    def nodes_among(self, names: Iterable[str]) -> list[Node]:
+        return [self.decoded[name][0] for name in names if name in self.decoded]
 
     def inputs(self, proto: NodeDef, references: list[str], controls: list[Node]) -> list[Value]:
         raise NotImplementedError
 
     def output(self, name: str, port: int) -> Value:
-        node = self.nodes[name]
-        if self.signatures[name][0] is None:
+        node, signature, _ = self.decoded[name]
+        if signature is None:
             node.dtypes = [UNKNOWN_DTYPE]
             return Value(node)
         if not 0 <= port < len(node.dtypes):

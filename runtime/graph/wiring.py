@@ -1,28 +1,32 @@
 """Follows the names by which the nodes of a GraphDef or FunctionDef refer to each other."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from tensorlet.core.errors import InvalidArgumentError
 
+Key = TypeVar("Key", str, int)
 
-def dependency_order(roots: Iterable[str], needs: Callable[[str], Iterable[str]]) -> list[str]:
+
+def dependency_order(
+    roots: Iterable[Key], needs: Callable[[Key], Iterable[Key]], name: Callable[[Key], str] = str
+) -> list[Key]:
     """Everything that the roots reach, each after what it needs."""
-    finished: dict[str, None] = {}
-    visiting: set[str] = set()
-    stack: list[tuple[str, Iterator[str]]] = [("", iter(roots))]
+    finished: dict[Key, None] = {}
+    visiting: dict[Key, None] = {}
+    stack = [iter(roots)]
     while stack:
-        for name in stack[-1][1]:
-            if name in visiting:
-                raise InvalidArgumentError(f"node {name!r} is part of a cycle")
-            if name not in finished:
-                visiting.add(name)
-                stack.append((name, iter(needs(name))))
+        for key in stack[-1]:
+            if key in visiting:
+                raise InvalidArgumentError(f"node {name(key)!r} is part of a cycle")
+            if key not in finished:
+                visiting[key] = None
+                stack.append(iter(needs(key)))
                 break
         else:
-            name, _ = stack.pop()
-            visiting.discard(name)
+            stack.pop()
             if stack:
-                finished[name] = None
+                finished[visiting.popitem()[0]] = None
     return list(finished)
 
 

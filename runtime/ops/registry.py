@@ -199,8 +199,11 @@ def families() -> dict[str, str]:
 
 
 def find(name: str) -> Op | None:
-    if name not in families():
-        return None
+    return _loaded(name) if name in families() else None
+
+
+@functools.cache
+def _loaded(name: str) -> Op:
     importlib.import_module(f"{__package__}.{families()[name]}")  # also waits for another thread
     return _OPS[name]
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorlet._ext.cell import Cell
+from tensorlet._ext.kernels.variables import Read
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError, require
@@ -65,7 +66,11 @@ def variable(
     return as_cell(scope.resource(("variable", container, key), lambda: Cell(dtype, name)), dtype)
 
 
-@op("ReadVariableOp(resource: resource) -> value: dtype", effect=Effect.READS)
+@op(
+    "ReadVariableOp(resource: resource) -> value: dtype",
+    effect=Effect.READS,
+    native=lambda *, dtype: Read(dtype),
+)
 def read_variable(handle: object, *, dtype: DType) -> Array:
     return as_cell(handle, dtype).read()
 

@@ -134,10 +134,10 @@ class PrunedFunction(Function):
         self._graphs = {}
 
     def graph(self, attrs: tuple[tuple[str, bytes], ...] = ()) -> Graph:
-        if not self._graphs:
+        if (graph := self._graphs.get(())) is None:
             nodes, library = self.source.importable_node, self.source.library
-            self._graphs[()] = import_graph_def(nodes, library, self.name, *self.cut)
-        return self._graphs[()]
+            graph = self._graphs[()] = import_graph_def(nodes, library, self.name, *self.cut)
+        return graph
 
 
 class _BrokenFunction(Function):
