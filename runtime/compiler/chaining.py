@@ -5,12 +5,11 @@ keeps the graph in a valid order without any search for cycles.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
 
 from tensorlet._ext.kernels.elementwise import MAX_INPUTS, MAX_INSTRUCTIONS
 from tensorlet.compiler.elementwise import Recipe, program, recipe
 from tensorlet.compiler.fusion import fused_node
-from tensorlet.compiler.nodes import CONSTANT, count_uses, extract, graphs, operands, rename
+from tensorlet.compiler.nodes import CONSTANT, count_uses, detached, graphs, operands, rename
 from tensorlet.graph.form import Graph, Node, Value
 
 _REDUCTIONS = {"Mean", "Sum", "Max", "Min"}
@@ -109,7 +108,7 @@ class _Fuser:
             value for node in nodes for value in node.outputs if self.uses[value] > inside[node]
         ]
         kernel = program(chain.members, inputs, outputs)
-        unfused = partial(extract, nodes, inputs, outputs)
+        unfused = detached(nodes, inputs, outputs)
         types = [value.dtype for value in outputs]
         fused = fused_node("Elementwise", nodes[-1], inputs, types, lambda: kernel, unfused)
         if nodes[-1] in self.early:

@@ -1,8 +1,9 @@
 """The nodes that exist only in the compiler, and questions that its passes share."""
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,21 @@ def extract(nodes: Sequence[Node], inputs: Sequence[Value], results: Sequence[Va
         graph.nodes.append(copy)
     graph.results = [copies[value] for value in results]
     return graph
+
+
+def detached(
+    nodes: Sequence[Node], inputs: Sequence[Value], results: Sequence[Value]
+) -> Callable[[], Graph]:
+    """Puts off `extract` for nodes that leave their graph, without keeping the rest of it alive."""
+    stand_ins = {value: _stand_in(index, value.dtype) for index, value in enumerate(inputs)}
+    for node in nodes:
+        node.inputs = tuple(map(stand_ins.get, node.inputs, node.inputs))
+    return functools.partial(extract, nodes, list(stand_ins.values()), results)
+
+
+@functools.cache
+def _stand_in(index: int, dtype: DType) -> Value:
+    return argument(f"input {index}", dtype, _NOWHERE)
 
 
 def followed_by(first: Graph, second: Graph) -> Graph:

@@ -1,5 +1,6 @@
 """The graph form that importing, tracing and compiling share."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -99,7 +100,13 @@ PLACEHOLDER = Op("Placeholder(; dtype: type, shape: shape = None) -> output: dty
 
 
 def argument(name: str, dtype: DType, origin: Origin, shape: Shape = None) -> Value:
-    return Value(Node(PLACEHOLDER, (), {"dtype": dtype, "shape": shape}, (dtype,), name, origin))
+    return Value(Node(PLACEHOLDER, (), *_declaration(dtype, shape), name, origin))
+
+
+@functools.lru_cache(256)
+def _declaration(dtype: DType, shape: Shape) -> tuple[Attrs, tuple[DType]]:
+    """Shared, since a function has an argument for each variable that it captures."""
+    return {"dtype": dtype, "shape": shape}, (dtype,)
 
 
 def make_node(op: Op, inputs: Sequence[Value], attrs: Attrs, name: str, origin: Origin) -> Node:

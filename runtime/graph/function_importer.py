@@ -80,21 +80,36 @@ class _FunctionImporter(Importer):
         """The reached nodes, as close to the order they were written in as their inputs allow."""
         if len(self.positions) != len(self.protos):
             raise InvalidArgumentError("two nodes have the same name")
-        needs: dict[int, list[int]] = {}
-        ops: dict[int, str] = {}
-        pending = self._producers(roots)
+        needs: dict[int, tuple[int, ...]] = {}
+        checks: set[int] = set()
+        pending = list(self._producers(roots))
         while pending:
             if (index := pending.pop()) not in needs:
                 proto = self.protos[index]
-                needs[index], ops[index] = self._producers(proto.input[:]), proto.op
+                needs[index] = self._producers(proto.input[:])
                 pending += needs[index]
+                if proto.op in _CHECKS:
+                    checks.add(index)
         order = dependency_order(sorted(needs), needs.__getitem__, lambda at: self.protos[at].name)
-        return _writes_before_checks(order, needs, ops)
+        return self._writes_before_checks(order, needs, checks) if checks else order
 
-    def _producers(self, references: list[str]) -> list[int]:
+    def _writes_before_checks(
+        self, order: list[int], needs: dict[int, tuple[int, ...]], checks: set[int]
+    ) -> list[int]:
+        """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
+        first = next(at for at, index in enumerate(order) if index in checks)
+        checked, writes = set(checks), []
+        for index in order[first:]:
+            if index in checks or not checked.isdisjoint(needs[index]):
+                checked.add(index)
+            elif self.protos[index].op.startswith(_VARIABLE_WRITES):
+                writes.append(index)
+        return dependency_order([*order[:first], *writes, *order], needs.__getitem__)
+
+    def _producers(self, references: list[str]) -> tuple[int, ...]:
         names = [name for name in map(producer, references) if name not in self.arguments]
         try:
-            return [self.positions[name] for name in names]
+            return tuple(map(self.positions.__getitem__, names))
         except KeyError as missing:
             raise InvalidArgumentError(f"there is no node or argument {missing}") from None
 
@@ -120,20 +135,3 @@ class _FunctionImporter(Importer):
         if len(path) > 1 or output_index(path[0]) >= len(values):
             raise InvalidArgumentError(f"{reference!r} is out of range")
         return [values[int(path[0])]]
-
-
-def _writes_before_checks(
-    order: list[int], needs: dict[int, list[int]], ops: dict[int, str]
-) -> list[int]:
-    """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
-    first = next((at for at, index in enumerate(order) if ops[index] in _CHECKS), None)
-    if first is None:
-        return order
-    checked: set[int] = set()
-    writes = []
-    for index in order[first:]:
-        if ops[index] in _CHECKS or not checked.isdisjoint(needs[index]):
-            checked.add(index)
-        elif ops[index].startswith(_VARIABLE_WRITES):
-            writes.append(index)
-    return dependency_order([*order[:first], *writes, *order], needs.__getitem__)
