@@ -39,7 +39,7 @@ class Model(NamedTuple):
 
 
 class Network(tl.Module):
-    """Has the patterns that the compiler fuses, a loop, a branch, strings and an asset."""
+    """Has the patterns that the compiler fuses, loops, a branch, strings and an asset."""
 
     def __init__(self, asset):
         rng = np.random.default_rng(0)
@@ -65,6 +65,23 @@ class Network(tl.Module):
 
         self.others[1].assign_add(count)
         return tl.while_loop(lambda index, _: index < count, step, (np.int32(0), x))[1]
+
+    @tl.function(input_signature=[tl.TensorSpec([None, None, 5])])
+    def scan(self, sequence):
+        ops, anything = tl.raw_ops, {"element_shape": np.int32(-1)}
+        typed = {**anything, "element_dtype": np.float32}
+        inputs = ops.TensorListFromTensor(tensor=sequence, **anything)
+
+        def step(index, state, outputs):
+            item = ops.TensorListGetItem(input_handle=inputs, index=index, **typed)
+            gate, value = np.split(np.concatenate([state @ self.weights["dense"], item], 1), 2, 1)
+            state = tl.nn.sigmoid(gate) * np.tanh(value)
+            outputs = ops.TensorListSetItem(input_handle=outputs, index=index, item=state)
+            return index + 1, state, outputs
+
+        start = np.int32(0), sequence[0], ops.TensorListReserve(num_elements=6, **typed)
+        outputs = tl.while_loop(lambda index, *_: index < 6, step, start)[2]
+        return ops.TensorListStack(input_handle=outputs, **typed)
 
     @tl.function(input_signature=[tl.TensorSpec([None], str)])
     def read(self, words):
@@ -120,6 +137,7 @@ def _built():
         Call(["see"], (images,), {}),
         Call(["signatures", ["serving_default"]], (), {"images": images}),
         Call(["repeat"], (rows, np.int32(4)), {}),
+        Call(["scan"], (np.ones((6, 2, 5), np.float32),), {}),
         Call(["read"], (np.array([b"a b", b""], object),), {}),
     ]
     with tempfile.TemporaryDirectory() as folder:

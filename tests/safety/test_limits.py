@@ -172,6 +172,20 @@ def test_the_time_limit_stops_a_loop_and_starts_afresh(served_folder):
         assert model.halve(8.0) == 1
 
 
+def test_the_time_limit_stops_a_replayed_loop(tmp_path):
+    class Swing(tl.Module):
+        @tl.function(input_signature=[tl.TensorSpec([4]), tl.TensorSpec([], np.int32)])
+        def __call__(self, x, count):
+            start = np.int32(0), x
+            return tl.while_loop(lambda i, _: i < count, lambda i, x: (i + 1, -x), start)[1]
+
+    tl.save(Swing(), tmp_path)
+    model, x = tl.Runtime(time_limit=0.05).load(tmp_path), np.ones(4, np.float32)
+    with pytest.raises(tl.errors.DeadlineExceededError):
+        model(x, np.int32(2**31 - 1))
+    np.testing.assert_array_equal(model(x, np.int32(9)), -x)
+
+
 def test_the_time_limit_stops_a_loop_whose_condition_is_constant():
     forever = function("forever", [constant("n", True)], "n:output:0", dtypes.BOOL)
     loop = node("n", "While", "x", T=[FLOAT], cond="forever", body="negate")
