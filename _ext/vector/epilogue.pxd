@@ -32,6 +32,12 @@ cdef inline Epilogue no_epilogue() noexcept nogil:
     return Epilogue(NULL, NULL, NULL, -INFINITY, INFINITY, NULL)
 
 
+cdef inline bint keeps_sums(const Epilogue* epilogue) noexcept nogil:
+    """Whether the sums are stored as they are."""
+    cdef bint has_terms = epilogue.scale or epilogue.shift or epilogue.residual
+    return not has_terms and epilogue.low == -INFINITY and epilogue.high == INFINITY
+
+
 cdef inline vec scale_of(const Epilogue* epilogue, int64_t channel, int64_t count) noexcept nogil:
     return splat(1) if epilogue.scale == NULL else load_up_to(epilogue.scale + channel, count)
 

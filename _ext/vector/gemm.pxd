@@ -52,8 +52,9 @@ cdef void pack(
 ) noexcept nogil
 # Uses the call's threads, or only the current one if `call` is NULL.
 cdef void multiply(Call* call, const Product* product) noexcept nogil
-# Several products of one shape and at most MOST_BLOCK_ROWS rows, on the current thread. Their right
-# operands follow each other; the left ones and the outputs lie the given number of floats apart.
+# Several products of one shape, one run and at most MOST_BLOCK_ROWS rows, on the current thread.
+# Their right operands follow each other; the left ones and the outputs lie the given number of
+# floats apart. There is no epilogue, and output rows are padded to whole vectors.
 cdef void multiply_each(
     Product product, int64_t count, int64_t left_pitch, int64_t output_pitch
 ) noexcept nogil

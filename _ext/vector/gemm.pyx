@@ -2,7 +2,7 @@
 
 from tensorlet._ext.threads cimport WORTH_SHARING, even_parts, parallel_for, part_start
 from tensorlet._ext.vector.activation cimport activate_rows
-from tensorlet._ext.vector.epilogue cimport no_epilogue
+from tensorlet._ext.vector.epilogue cimport keeps_sums, no_epilogue
 from tensorlet._ext.vector.lanes cimport LINE, load, load_up_to, splat, store, transpose, vec
 from tensorlet._ext.vector.skipping cimport (
     GROUP_VECTORS, MOST_GROUP_ROWS, is_worth_skipping, run_group,
@@ -70,6 +70,11 @@ cdef void pack(
                 )
 
 
+cdef inline int ahead_step(const Packed* right, int rows) noexcept nogil:
+    """In floats, so that the tiles of a block fetch all of the next one between them."""
+    return min(<int>(8 * right.width) // rows + 1, LINE)
+
+
 cdef void run_panel(
     const Product* product, int64_t column, int64_t columns, const int64_t* left,
     const int64_t* output, int64_t rows,
@@ -99,10 +104,11 @@ cdef void run_panel(
         tile.epilogue = &product.epilogue if next_run == product.run_count else &NO_EPILOGUE
         tile.is_plain = tile.column_count % LANES == 0 and not tile.continues
         tile.is_plain &= tile.epilogue.residual == NULL
+        tile.is_bare = tile.is_plain and keeps_sums(tile.epilogue)
         tile.left_rows, tile.output_rows, tile.ahead, tile.ahead_step = left, output, tile.panel, 0
         if right.depth * right.columns >= FETCHED_AHEAD:
             tile.ahead = tile.panel + (run.depth + run.length) * right.width
-            tile.ahead_step = min(<int>(8 * right.width) // <int>rows + 1, LINE)
+            tile.ahead_step = ahead_step(right, rows)
         run_block(&tile, rows)
         tile.continues = True
 
@@ -170,14 +176,22 @@ cdef void multiply_each(
 ) noexcept nogil:
     cdef int64_t left[MOST_BLOCK_ROWS + 3]
     cdef int64_t output[MOST_BLOCK_ROWS + 3]
-    cdef int64_t size = packed_size(&product.right)
-    cdef Blocks blocks
-    blocks.product, blocks.skips_zeros, blocks.width = &product, False, product.right.width
-    list_rows(&product.rows, 0, product.rows.count, left, output)
+    cdef const Packed* right = &product.right
+    cdef int64_t panel, rows = product.rows.count, step = ahead_step(right, rows)
+    cdef int64_t columns = (right.columns + LANES - 1) // LANES * LANES
+    cdef Tile tile
+    list_rows(&product.rows, 0, rows, left, output)
+    tile.product, tile.runs, tile.run_count, tile.depth = &product, product.runs, 1, right.depth
+    tile.is_bare = True
     for _ in range(count):
-        run_panels(&blocks, 0, product.right.panels, left, output, product.rows.count)
+        for panel in range(right.panels):
+            tile.column, tile.left_rows, tile.output_rows = panel * right.width, left, output
+            tile.column_count = min(right.width, columns - tile.column)
+            tile.panel = right.data + tile.column * right.depth
+            tile.ahead, tile.ahead_step = tile.panel + right.depth * right.width, step
+            run_block(&tile, rows)
         product.left += left_pitch
-        product.right.data += size
+        product.right.data += packed_size(right)
         product.output += output_pitch
 
 

@@ -8,9 +8,7 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, may_overwrite
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, share
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport (
-    Epilogue, Finishing, complete, finish, scale_of, shift_of,
-)
+from tensorlet._ext.vector.epilogue cimport Epilogue, Finishing, complete, finish_sums
 from tensorlet._ext.vector.functions cimport exp, log
 from tensorlet._ext.vector.lanes cimport (
     LANES, choose, first_lanes, lane_max, lane_sum, larger, load, load_part, load_up_to, splat,
@@ -33,6 +31,10 @@ cdef inline vec load_tail(const float* row, int64_t length, float filler) noexce
     """What is left of a row after its whole vectors."""
     cdef int count = length % LANES
     return choose(first_lanes(count), load_part(row + length - count, count), splat(filler))
+
+
+cdef inline int64_t group_size(const Job* job, int64_t remaining) noexcept nogil:
+    return min(remaining, GROUP if job.length < 1024 else 1)
 
 
 cdef inline void softmax(
@@ -78,7 +80,7 @@ cdef void softmax_rows(void* context, int64_t start, int64_t stop, int worker) n
     cdef Job job = (<const Job*>context)[0]
     cdef int64_t rows, at
     while start < stop:
-        rows, at = min(stop - start, GROUP if job.length < 1024 else 1), start * job.length
+        rows, at = group_size(&job, stop - start), start * job.length
         if job.as_logarithm:
             softmax(job.source + at, job.target + at, rows, job.length, True)
         else:
@@ -86,31 +88,43 @@ cdef void softmax_rows(void* context, int64_t start, int64_t stop, int worker) n
         start += rows
 
 
-cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
-    cdef Job job = (<const Job*>context)[0]
+cdef inline void standardize(const Job* job, int64_t first, int64_t rows) noexcept nogil:
+    """In stages, as `softmax`."""
     cdef int64_t row, index, column, length = job.length, whole = length // LANES
-    cdef const float* source
-    cdef vec total, centered, factor
-    cdef float mean
-    for row in range(start, stop):
-        source = job.source + row * length
-        total = load_tail(source, length, 0)
+    cdef const float* source = job.source + first * length
+    cdef float means[GROUP]
+    cdef float factors[GROUP]
+    cdef vec total, centered
+    for row in range(rows):
+        total = load_tail(source + row * length, length, 0)
         for index in range(whole):
-            total += load(source + index * LANES)
-        mean = lane_sum(total) / length
-        centered = load_tail(source, length, mean) - splat(mean)
+            total += load(source + row * length + index * LANES)
+        means[row] = lane_sum(total) / length
+    for row in range(rows):
+        centered = load_tail(source + row * length, length, means[row]) - splat(means[row])
         total = centered * centered
         for index in range(whole):
-            centered = load(source + index * LANES) - splat(mean)
+            centered = load(source + row * length + index * LANES) - splat(means[row])
             total += centered * centered
-        factor = splat(1 / sqrtf(lane_sum(total) / length + job.epsilon))
+        factors[row] = 1 / sqrtf(lane_sum(total) / length + job.epsilon)
+    for row in range(rows):
         for index in range((length + LANES - 1) // LANES):
             column = index * LANES
-            centered = (load_up_to(source + column, length - column) - splat(mean)) * factor
-            centered *= scale_of(&job.epilogue, column, length - column)
-            centered += shift_of(&job.epilogue, column, length - column)
-            finish(&job.epilogue, centered, job.target, row * length + column, length - column)
-    complete(&job.epilogue, job.target + start * length, (stop - start) * length)
+            centered = load_up_to(source + row * length + column, length - column)
+            centered = (centered - splat(means[row])) * splat(factors[row])
+            finish_sums(
+                &job.epilogue, centered, job.target, (first + row) * length, column, length - column
+            )
+
+
+cdef void standardize_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef Job job = (<const Job*>context)[0]
+    cdef int64_t rows, first = start
+    while first < stop:
+        rows = group_size(&job, stop - first)
+        standardize(&job, first, rows)
+        first += rows
+    complete(&job.epilogue, job.target + start * job.length, (stop - start) * job.length)
 
 
 cdef int prepare(Call* call, Job* job, Tensor** inputs, Tensor* output) except -1 nogil:

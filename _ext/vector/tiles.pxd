@@ -19,7 +19,8 @@ cdef struct Tile:
     int64_t run_count
     int64_t depth  # of all the runs
     bint continues  # the output holds the sums of earlier blocks
-    bint is_plain
+    bint is_plain  # whole vectors, with nothing to add from memory
+    bint is_bare  # plain, and with no epilogue at all
     const Epilogue* epilogue
     const float* ahead  # weights to fetch for later, spread over all the steps of all the tiles
     int64_t ahead_step

@@ -2,7 +2,7 @@
 
 from tensorlet._ext.vector.epilogue cimport finish, scale_of, shift_of
 from tensorlet._ext.vector.lanes cimport (
-    LANES, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, vec,
+    LANES, REGISTERS, lane_sum, load, load_part, load_up_to, prefetch, splat, store, vec,
 )
 
 cdef enum:
@@ -46,7 +46,7 @@ cdef inline void sum_rows(const Tile* tile, vec sums[][4], int rows, int vectors
 cdef inline void store_rows(
     const Tile* tile, vec sums[][4], int64_t count, int rows, int vectors, bint is_plain
 ) noexcept nogil:
-    """A plain tile is whole and adds nothing from memory, so it needs no test on the way."""
+    """A plain tile needs no test on the way."""
     cdef Epilogue epilogue = tile.epilogue[0]
     cdef const int64_t* offsets = tile.output_rows
     cdef float* output = tile.product.output
@@ -73,6 +73,15 @@ cdef inline void store_rows(
             finish(&epilogue, total * scale[vector] + shift[vector], output, offset, lanes)
 
 
+cdef inline void store_sums(const Tile* tile, vec sums[][4], int rows, int vectors) noexcept nogil:
+    cdef float* output = tile.product.output + tile.column
+    cdef const int64_t* offsets = tile.output_rows
+    cdef int row, vector
+    for row in range(rows):
+        for vector in range(vectors):
+            store(output + offsets[row] + vector * LANES, sums[row][vector])
+
+
 cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors) noexcept nogil:
     """`rows` and `vectors` are constants wherever this is inlined, so the sums are registers."""
     cdef vec sums[MOST_TILE_ROWS][4]
@@ -81,7 +90,9 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
         for vector in range(vectors):
             sums[row][vector] = splat(0)
     sum_rows(tile, sums, rows, vectors)
-    if rows > 4 and tile.is_plain:
+    if tile.is_bare:
+        store_sums(tile, sums, rows, vectors)
+    elif rows > 4 and tile.is_plain:
         store_rows(tile, sums, count, rows, vectors, True)
     else:
         store_rows(tile, sums, count, rows, vectors, False)
@@ -89,12 +100,17 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
 
 cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
     """Walks down a block of rows. The tiles share out the fetching of the next weights."""
-    cdef int height = tile_height(vectors)
+    cdef int done, height = tile_height(vectors)
     while rows > 4:
-        run_tile(tile, rows, height, vectors)
-        rows -= height
-        tile.left_rows += height
-        tile.output_rows += height
+        if height > 6 and rows in (5, 9, 10):  # a tile of two rows is too few sums to be fast
+            run_tile(tile, rows, 5, vectors)
+            done = 5
+        else:
+            run_tile(tile, rows, height, vectors)
+            done = height
+        rows -= done
+        tile.left_rows += done
+        tile.output_rows += done
         tile.ahead += tile.depth * tile.ahead_step
     if rows > 2:
         run_tile(tile, rows, 4, vectors)

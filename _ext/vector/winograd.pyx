@@ -13,7 +13,7 @@ from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats
 from tensorlet._ext.threads cimport even_parts, parallel_for
 from tensorlet._ext.vector.epilogue cimport (
-    Epilogue, Finishing, complete, finish, no_epilogue, scale_of, shift_of,
+    Epilogue, Finishing, complete, finish, scale_of, shift_of,
 )
 from tensorlet._ext.vector.gemm cimport (
     MOST_BLOCK_ROWS, Packed, Product, Run, add_loop, multiply_each, multiply_time, no_rows,
@@ -128,22 +128,26 @@ cdef void transform_filters(void* context, int64_t start, int64_t stop, int work
 cdef inline void transform_tile(
     const Job* job, int64_t tile, float* target, int side
 ) noexcept nogil:
-    cdef int64_t channels = job.first.depth, pitch = job.input_pitch, vector, channel, lanes, y, x
+    cdef int64_t channels = job.first.depth, pitch = job.input_pitch, vector, channel, lanes
     cdef int64_t image = tile // job.tile_columns // job.tile_rows
     cdef int64_t top = tile // job.tile_columns % job.tile_rows * side - job.height.before
     cdef int64_t left = tile % job.tile_columns * side - job.width.before
     cdef int row, column, points = side + 2
+    cdef int64_t first = (image * job.height.size + top) * job.width.size + left
+    cdef const float* corner = job.images + first * channels
+    cdef const float* zeros = job.zeros
     cdef const float* pixels[36]
+    cdef size_t inside
+    cdef bint is_inside
     cdef vec grid[36]
     cdef vec line[6]
     cdef vec values[6]
     for row in range(points):
+        start = corner + row * job.width.size * channels
+        inside = job.width.size if 0 <= top + row < job.height.size else 0
         for column in range(points):
-            y, x = top + row, left + column
-            pixels[row * points + column] = (
-                job.images + ((image * job.height.size + y) * job.width.size + x) * channels
-                if 0 <= y < job.height.size and 0 <= x < job.width.size else job.zeros
-            )
+            is_inside = <size_t>(left + column) < inside
+            pixels[row * points + column] = start + column * channels if is_inside else zeros
     for vector in range(padded(channels) // LANES):
         channel, lanes = vector * LANES, channels - vector * LANES
         for row in range(points):
@@ -203,8 +207,6 @@ cdef inline void run_block(Job* job, int64_t first, float* inputs, int side) noe
     no_rows(&product.rows)
     add_loop(&product.rows, count, depth, columns)
     product.runs, product.run_count, product.left_step, product.right = &run, 1, 1, job.first
-    product.first_column, product.stop_column = 0, job.first.columns
-    product.epilogue = no_epilogue()
     product.left, product.output = inputs, sums
     multiply_each(product, points, job.input_pitch, job.output_pitch)
     for tile in range(count):
