@@ -169,3 +169,8 @@ def test_constants_fold_and_equal_nodes_merge():
     assert check(
         lambda x: [1 / (x * zero) for zero in np.float32([[0.0, 0.0], [0.0, -0.0]])], normal(2)
     )
+
+
+def test_a_mask_of_ones_is_dropped_only_from_its_own_tensor():
+    assert steady_steps(lambda x: tf.sin(x) * tf.ones_like(tf.sin(x)), X) == ["Sin"]
+    check(lambda x, gain: gain * tf.ones_like(x), X, GAIN)

@@ -41,7 +41,9 @@ def slope_as_operand(rewriter: Rewriter, node: Node) -> Value | None:
 @rule("Mul")
 def times_one(rewriter: Rewriter, node: Node) -> Value | None:
     for value, factor in (node.inputs, node.inputs[::-1]):
-        if factor.dtype == dtypes.FLOAT32 and listed(factor, 0) == 1:
+        ones = made_by(factor, "OnesLike")  # a dropout mask, when nothing is dropped
+        is_one = ones.inputs[0] == value if ones else listed(factor, 0) == 1
+        if is_one and factor.dtype == dtypes.FLOAT32:
             return value
     return None
 
