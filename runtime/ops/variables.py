@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorlet._ext.cell import Cell
-from tensorlet._ext.kernels.variables import Read
+from tensorlet._ext.kernels.variables import Assign, Read
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError, require
@@ -106,6 +106,7 @@ def variable_shape(handle: object) -> Array:
 @op(
     "AssignVariableOp(resource: resource, value: dtype; validate_shape: bool = False)",
     effect=Effect.WRITES,
+    native=lambda *, dtype, validate_shape: Assign(dtype, validate_shape),
 )
 def assign(handle: object, value: Array, *, validate_shape: bool) -> Cell:
     cell = as_cell(handle, value.dtype)
