@@ -109,9 +109,14 @@ cdef void prefer_huge_pages(void* memory, int64_t size) noexcept nogil:
         madvise(aligned(memory, PAGE), size - PAGE, MADV_HUGEPAGE)
 
 
+cdef inline Buffer* new_header(Call* call) noexcept nogil:
+    """NULL if memory has run out. A buffer that is disowned leaves its header to be used again."""
+    return pop(&call.headers) if call.headers != NULL else <Buffer*>calloc(1, sizeof(Buffer))
+
+
 cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
     # Aligned by hand: glibc's aligned allocations fragment the heap when freed and repeated.
-    cdef Buffer* buffer = <Buffer*>calloc(1, sizeof(Buffer))
+    cdef Buffer* buffer = new_header(call)
     cdef char* memory = <char*>malloc(capacity + ALIGNMENT)
     if buffer == NULL or memory == NULL:
         free(buffer)
@@ -119,7 +124,7 @@ cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
         exhausted(call, capacity)
     prefer_huge_pages(memory, capacity)
     poison(memory, capacity + ALIGNMENT)
-    buffer.memory = memory
+    buffer.memory, buffer.keeper = memory, NULL
     buffer.capacity = capacity
     return buffer
 
@@ -275,13 +280,9 @@ cdef char* text_space(Call* call, int64_t size) except NULL nogil:
 cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL:
     if size > 0 and size > call.memory_limit - call.live_bytes:
         exhausted(call, size)
-    cdef Buffer* buffer
-    if call.headers != NULL:
-        buffer = pop(&call.headers)
-    else:
-        buffer = <Buffer*>calloc(1, sizeof(Buffer))
-        if buffer == NULL:
-            raise MemoryError
+    cdef Buffer* buffer = new_header(call)
+    if buffer == NULL:
+        raise MemoryError
     Py_INCREF(keeper)
     buffer.keeper = <PyObject*>keeper
     buffer.references = 1

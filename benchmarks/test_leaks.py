@@ -50,6 +50,11 @@ def test_a_million_calls(folder, index):
     assert_levels_off(lambda: pick(x, indices), 1_000_000)
 
 
+def test_a_million_large_results(folder):
+    fill, size = tl.load(folder).fill, np.int32(5000)
+    assert_levels_off(lambda: fill(size), 1_000_000)
+
+
 @either_way
 def test_distinct_shapes(folder, index):
     pick, sizes = tl.load(folder).pick, itertools.count(1)

@@ -1,8 +1,10 @@
 """Counts what calls and loads leave behind. benchmarks/test_leaks.py weighs the whole process."""
 
 import contextlib
+import ctypes
 import gc
 import itertools
+import platform
 import sys
 import tracemalloc
 
@@ -91,3 +93,30 @@ def test_failed_calls_give_their_share_of_the_memory_limit_back(served_folder):
 def test_distinct_shapes(served_folder):
     model, sizes = tl.load(served_folder), itertools.count(1)
     assert bytes_kept_by(lambda: model.pick(np.ones(next(sizes), np.float32), [0]), 500) < 16
+
+
+class HeapUse(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = (
+        ("_", ctypes.c_size_t * 7),
+        ("in_use", ctypes.c_size_t),
+        ("__", ctypes.c_size_t * 2),
+    )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc about its heap")
+@pytest.mark.parametrize(
+    "body",
+    [np.sin, lambda x: np.linalg.inv(np.sin(x)).sum()],
+    ids=["to the caller", "to a NumPy kernel"],
+)
+def test_buffers_that_are_handed_over(body):
+    function, x = tl.function(body), np.eye(70, dtype=np.float32)
+    heap_use = ctypes.CFUNCTYPE(HeapUse)(("mallinfo2", ctypes.CDLL(None)))
+    sizes = []
+    for _ in range(2):
+        for _ in range(2000):
+            function(x)
+        sizes.append(heap_use().in_use)
+    assert (sizes[1] - sizes[0]) / 2000 < 16
