@@ -9,7 +9,7 @@ from libc.stdint cimport uint64_t
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport recycle_scratch, release
 from tensorlet._ext.numpy_context cimport enter_numpy, leave_numpy
-from tensorlet._ext.script cimport LARGEST_RECORDED
+from tensorlet._ext.script cimport LARGEST_RECORDED, MOST_ORDERS
 from tensorlet._ext.tensor cimport OPAQUE
 from tensorlet._ext.threads cimport charge, hold_gil, now
 from tensorlet._ext.values cimport adopt_result, make_native, type_of, view
@@ -134,12 +134,15 @@ cdef class Compute(Step):
         return self.run_in_python(frame)
 
     cdef int record(self, Frame* frame) except -1 nogil:
+        cdef Call* call = frame.call
         cdef Tensor* outputs = &frame.slots[self.first_output]
         cdef int index
         if self.kernel is None or self.is_early or not self.gather(frame):
             return DECLINED
-        frame.call.expiring = 0
-        if self.kernel.record(frame.call, frame.operands, outputs) == DECLINED:
+        if call.script.length > MOST_ORDERS or call.live_bytes > call.memory_limit // 2:
+            return DECLINED
+        call.expiring = 0
+        if self.kernel.record(call, frame.operands, outputs) == DECLINED:
             return DECLINED
         for index in range(self.output_count):
             if outputs[index].size > LARGEST_RECORDED:
