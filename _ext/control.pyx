@@ -5,9 +5,9 @@ from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from tensorlet._ext.kernel cimport DECLINED, invalid
+from tensorlet._ext.kernel cimport DONE, invalid
 from tensorlet._ext.memory cimport allocate, recycle_scratch, release
 from tensorlet._ext.script cimport (
     LARGEST_RECORDED, MOST_COUNTERS, MOST_ORDERS, Order, Script, Sizes, add_copy, add_order,
@@ -51,12 +51,15 @@ cdef class Loop(Step):
     cdef Block body
     cdef Slots spent
     cdef Slots body_slots
+    cdef int counter_count
     cdef bint is_regular
 
     def __init__(
         self, site, inputs, first_output, releases, Block condition, Block body, is_regular
     ):
-        self.condition, self.body, self.is_regular = condition, body, is_regular
+        self.condition, self.body = condition, body
+        self.counter_count = condition.results.count // 2
+        self.is_regular = is_regular and 0 < self.counter_count <= MOST_COUNTERS
         variables = range(first_output, first_output + len(inputs))
         spent = [slot for slot in listed(&body.releases) if slot not in variables]
         fill(&self.spent, spent)
@@ -87,8 +90,8 @@ cdef class Loop(Step):
             self.body.run(frame)
             self.update_variables(frame)
             release_all(frame, &self.spent)
-            for index in range(1, self.condition.results.count, 2):
-                increment(frame.call, &frame.slots[self.condition.results.items[index]])
+            for index in range(self.counter_count):
+                increment(frame.call, self.counter(frame, index))
 
     cdef inline void update_variables(self, Frame* frame) noexcept nogil:
         cdef Tensor* variable = &frame.slots[self.first_output]
@@ -103,70 +106,80 @@ cdef class Loop(Step):
     cdef int try_script(self, Frame* frame) except -1 nogil:
         """Runs all the turns from a script or, if one cannot be written, none."""
         cdef Script script
-        if self.write(frame, &script):
+        script.turns, script.length = self.count_turns(frame), 0
+        if script.turns < LEAST_REPLAYED_TURNS or not self.pin_variables(frame, &script):
+            return 0
+        if self.body.record(frame, &script) == DONE and self.record_updates(frame, &script):
             replay(frame, &script)
             self.update_variables(frame)
         release_all(frame, &self.body_slots)
         recycle_scratch(frame.call)
         return 0
 
-    cdef bint write(self, Frame* frame, Script* script) except -1 nogil:
+    cdef inline Tensor* counter(self, Frame* frame, int index) noexcept nogil:
+        return &frame.slots[self.condition.results.items[2 * index + 1]]
+
+    cdef inline Tensor* limit(self, Frame* frame, int index) noexcept nogil:
+        return &frame.slots[self.condition.results.items[2 * index + 2]]
+
+    cdef inline bint is_overwritten(self, Frame* frame, int index) noexcept nogil:
+        """Whether a script copies to this variable. Lists are filled where they are."""
+        cdef int slot = self.first_output + index
+        return self.body.results.items[index] != slot and frame.slots[slot].dtype != LIST
+
+    cdef int64_t count_turns(self, Frame* frame) noexcept nogil:
+        cdef int64_t limit, turns = INT64_MAX
+        cdef int index
+        for index in range(self.counter_count):
+            limit = value_of(self.limit(frame, index))
+            turns = min(turns, limit - value_of(self.counter(frame, index)))
+        return turns
+
+    cdef bint pin_variables(self, Frame* frame, Script* script) except -1 nogil:
+        """Gives those that change storage of their own, which the script may overwrite."""
         cdef Tensor* variables = &frame.slots[self.first_output]
-        cdef const int* updates = self.body.results.items
-        cdef const int* pairs = self.condition.results.items + 1
-        cdef int index, counters = self.condition.results.count // 2
-        cdef int64_t turns
-        script.turns, script.length = INT64_MAX, 0
-        for index in range(counters):
-            turns = value_of(&frame.slots[pairs[2 * index + 1]])
-            script.turns = min(script.turns, turns - value_of(&frame.slots[pairs[2 * index]]))
-        if script.turns < LEAST_REPLAYED_TURNS or not 0 < counters <= MOST_COUNTERS:
-            return False
+        cdef int index
         for index in range(self.inputs.count):
-            if updates[index] == self.first_output + index or variables[index].dtype == LIST:
-                continue
-            if variables[index].dtype == OPAQUE or variables[index].size > LARGEST_RECORDED:
-                return False
-            make_private(frame.call, &variables[index])
-        for index in range(MOST_COUNTERS):
-            script.counters[index] = NULL
-            if index < counters:
-                script.counters[index] = make_private(frame.call, &frame.slots[pairs[2 * index]])
-        if self.body.record(frame, script) == DECLINED:
-            return False
+            if self.is_overwritten(frame, index):
+                if variables[index].dtype == OPAQUE or variables[index].size > LARGEST_RECORDED:
+                    return False
+                make_private(frame.call, &variables[index])
+        memset(script.counters, 0, sizeof(script.counters))
+        for index in range(self.counter_count):
+            script.counters[index] = make_private(frame.call, self.counter(frame, index))
+        return True
+
+    cdef bint record_updates(self, Frame* frame, Script* script) noexcept nogil:
+        cdef const Tensor* variables = &frame.slots[self.first_output]
+        cdef const Tensor* update
+        cdef int index, other
         for index in range(self.inputs.count):
-            if updates[index] == self.first_output + index or variables[index].dtype == LIST:
+            if not self.is_overwritten(frame, index):
                 continue
-            update = &frame.slots[updates[index]]
-            if not self.write_update(frame, script, &variables[index], update):
+            update = &frame.slots[self.body.results.items[index]]
+            if update.dtype != variables[index].dtype or not same_shape(update, &variables[index]):
                 return False
-        for index in range(counters):
+            for other in range(self.inputs.count):
+                if update.buffer == variables[other].buffer:
+                    return False  # a view of a variable, which may be overwritten first
+            size = update.size * item_size(update.dtype)
+            add_copy(script, variables[index].data, update.data, size)
+            if script.length > MOST_ORDERS:
+                return False
+        for index in range(self.counter_count):
             add_order(script, count_up).operands[0] = <char*>script.counters[index]
         return script.length <= MOST_ORDERS
 
-    cdef bint write_update(
-        self, Frame* frame, Script* script, const Tensor* variable, const Tensor* update
-    ) noexcept nogil:
-        cdef int index
-        if update.dtype != variable.dtype or not same_shape(update, variable):
-            return False
-        for index in range(self.inputs.count):
-            if update.buffer == frame.slots[self.first_output + index].buffer:
-                return False  # a view of a variable, which may have been overwritten by then
-        add_copy(script, variable.data, update.data, update.size * item_size(update.dtype))
-        return True
-
     cdef inline bint goes_on(self, Frame* frame) except -1 nogil:
-        cdef const int* results = self.condition.results.items
         cdef const Tensor* limit
         cdef int index
-        for index in range(1, self.condition.results.count, 2):
-            limit = &frame.slots[results[index + 1]]
+        for index in range(self.counter_count):
+            limit = self.limit(frame, index)
             if limit.dtype != INT32 or limit.size != 1:
                 invalid("the limit of the loop is not an int32 scalar")
-            if value_of(&frame.slots[results[index]]) >= value_of(limit):
+            if value_of(self.counter(frame, index)) >= value_of(limit):
                 return False
-        return is_true(&frame.slots[results[0]])
+        return is_true(&frame.slots[self.condition.results.items[0]])
 
 
 cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
@@ -179,7 +192,6 @@ cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
 
 
 cdef char* make_private(Call* call, Tensor* variable) except NULL nogil:
-    """Moves a variable to storage that a script may overwrite."""
     cdef Tensor copy
     allocate(call, &copy, variable.dtype, variable.rank, variable.shape)
     memcpy(copy.data, variable.data, copy.size * item_size(copy.dtype))
