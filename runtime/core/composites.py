@@ -207,7 +207,8 @@ class RaggedTensor(Composite):
         return self.row_splits[1:] - self.row_splits[:-1]
 
     def value_rowids(self) -> Array:
-        return np.repeat(np.arange(self.nrows(), dtype=self.row_splits.dtype), self.row_lengths())
+        rows = np.searchsorted(self.row_splits[1:], np.arange(self.row_splits[-1]), "right")
+        return rows.astype(self.row_splits.dtype)
 
     def with_values(self, new_values: Any) -> "RaggedTensor":
         return RaggedTensor(new_values, self.row_splits)

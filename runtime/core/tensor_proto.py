@@ -12,6 +12,7 @@ from tensorlet.protos import TensorProto, TensorShapeProto
 
 MAX_RANK = 64
 MAX_CONSTANT_BYTES = 1 << 33
+MAX_PADDING = 1 << 24  # elements that repeat the last of several values
 
 _VALUE_FIELDS = {
     "float32": ("float_val", np.float32),
@@ -58,6 +59,8 @@ def decode_tensor(proto: TensorProto) -> Array:
         values = _decode_values(proto, dtype)[:size]
         if len(values) == 1 and size > 1:
             return np.broadcast_to(values, shape)
+        if size - len(values) > MAX_PADDING:
+            raise InvalidArgumentError(f"a constant of shape {shape} has only {len(values)} values")
         if len(values) < size:
             values = np.pad(values, (0, size - len(values)), mode="edge")
     values.flags.writeable = False

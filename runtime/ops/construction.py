@@ -1,13 +1,14 @@
 """Ops that make tensors out of a few values, or by repeating one."""
 
 import math
+import sys
 
 import numpy as np
 
 from tensorlet._ext.kernels import construction as kernels
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
-from tensorlet.core.errors import require
+from tensorlet.core.errors import ResourceExhaustedError, require
 from tensorlet.ops import operands, shapes, variants
 from tensorlet.ops.registry import Static, op
 
@@ -127,4 +128,7 @@ def _tile_shape(x: Static, multiples: Static) -> Shape:
 
 @op("Tile(input: T, multiples: Tmultiples) -> output: T", shape=_tile_shape, native=kernels.Tile)
 def tile(x: Array, multiples: Array) -> Array:
-    return np.tile(x, _repeats(multiples, x.ndim))
+    repeats = _repeats(multiples, x.ndim)
+    if math.prod(filter(None, x.shape + repeats)) > sys.maxsize:  # np.tile would overrun its buffer
+        raise ResourceExhaustedError(f"{repeats} tiles of shape {x.shape} are too many elements")
+    return np.tile(x, repeats)

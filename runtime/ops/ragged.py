@@ -24,9 +24,10 @@ def _splits_of(lengths: Array | Sequence[int]) -> Array:
 
 def _lengths_of(splits: Array) -> Array:
     require(splits.ndim == 1 and splits.size, "row splits must be a vector that is not empty")
-    lengths = np.diff(splits)
-    require(splits[0] == 0 and np.all(lengths >= 0), "row splits must start at 0 and never fall")
-    return lengths
+    # Compared, not subtracted: lengths that wrap around make np.repeat overrun its buffer.
+    never_fall = np.all(splits[:-1] <= splits[1:])
+    require(splits[0] == 0 and never_fall, "row splits must start at 0 and never fall")
+    return np.diff(splits)
 
 
 def _ranges(starts: Array | int, lengths: Array) -> Array:

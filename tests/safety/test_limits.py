@@ -110,6 +110,24 @@ def test_impossible_sizes_are_refused_without_a_limit(shape):
         run([function("f", [constant("n", np.float32(0), shape)], "n:output:0")])
 
 
+@pytest.mark.parametrize("word", [b"text", 1.0])
+def test_counts_of_repeats_cannot_wrap_around(word):
+    with pytest.raises(Exhausted):
+        tl.raw_ops.Tile(input=[[word]] * 4, multiples=np.array([1, 2**62 + 1]))
+    splits = np.array([0, 2**62, -(2**63), -(2**62), 2])
+    with pytest.raises(tl.errors.InvalidArgumentError, match="never fall"):
+        tl.raw_ops.RaggedTensorToSparse(rt_nested_splits=[splits], rt_dense_values=[word] * 2)
+    assert tl.RaggedTensor([word] * 2, splits, validate=False).value_rowids().shape == (2,)
+
+
+def test_two_values_cannot_stand_for_a_vast_constant():
+    padded = constant("n", np.float32(0), [2**30])
+    padded.attr["value"].tensor.ClearField("tensor_content")
+    padded.attr["value"].tensor.float_val[:] = [1, 2]
+    with pytest.raises(tl.errors.InvalidArgumentError, match="only 2 values"):
+        run([function("f", [padded], "n:output:0")])
+
+
 def test_the_memory_limit_applies_to_each_call(served_folder):
     model = tl.Runtime(memory_limit=MEGABYTE).load(served_folder)
     for _ in range(5):
