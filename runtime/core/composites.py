@@ -123,8 +123,8 @@ class RaggedTensor(Composite):
         rows = to_array(value_rowids, _partition_dtype(value_rowids))
         if np.any(rows[1:] < rows[:-1]):
             raise ValueError("value_rowids must be sorted")
-        lengths = np.bincount(rows, minlength=nrows or 0)[:nrows]
-        return cls.from_row_lengths(values, lengths.astype(rows.dtype))
+        count = int(rows.max(initial=-1)) + 1 if nrows is None else nrows
+        return cls(values, np.searchsorted(rows, np.arange(count + 1)).astype(rows.dtype))
 
     @classmethod
     def from_nested_row_splits(

@@ -210,3 +210,12 @@ def test_the_time_limit_stops_a_loop_whose_condition_is_constant():
     negate = function("negate", [node("n", "Neg", "x")], "n:y:0")
     with pytest.raises(tl.errors.DeadlineExceededError):
         run([forever, negate, function("f", [loop], "n:output:0")], time_limit=0.05)
+
+
+def test_row_ids_at_the_end_of_their_range_are_refused():
+    ragged = tl.RaggedTensor.from_value_rowids([7, 8, 9], [1, 1, 3], nrows=5)
+    assert ragged.to_list() == [[], [7, 8], [], [9], []]
+    assert tl.RaggedTensor.from_value_rowids([7], [1]).to_list() == [[], [7]]
+    for row in (-1, 2**63 - 1):
+        with pytest.raises(ValueError, match=r"row_splits|size"):
+            tl.RaggedTensor.from_value_rowids([7], [row])
