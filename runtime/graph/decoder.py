@@ -79,14 +79,13 @@ class Decoder:
 
     def _complete(self, op: Op, given: Attrs, inputs: list[DType]) -> _Completed:
         """Most nodes are like many others, and share their attributes and output dtypes."""
-        key: Hashable = (op, *given.items(), *inputs)
+        key = (op, *given.items(), *inputs)
         try:
-            if completed := self._completed.get(key):
-                return completed
+            completed = self._completed.get(key)
         except TypeError:  # an attribute is a tensor
-            key = None
-        attrs = op.signature.complete(given, inputs)
-        completed = self._completed[key] = attrs, op.signature.output_dtypes(attrs)
+            return _completed(op.signature, given, inputs)
+        if completed is None:
+            completed = self._completed[key] = _completed(op.signature, given, inputs)
         return completed
 
     def attrs(self, signature: Signature, protos: Mapping[str, AttrValue]) -> Attrs:
@@ -122,8 +121,7 @@ class Decoder:
         definition = callee.function.definition.signature
         signature = signature_of(definition)
         given = self.attrs(signature, bind_placeholders(definition, callee.attrs))
-        attrs = signature.complete(given, _dtypes_of(inputs))
-        results = signature.output_dtypes(attrs)
+        attrs, results = _completed(signature, given, _dtypes_of(inputs))
         call = registry.get("StatefulPartitionedCall")
         call_attrs = {"f": callee, "Tin": tuple(_dtypes_of(inputs)), "Tout": results}
         call_attrs = call.signature.complete(call_attrs, _dtypes_of(inputs))
@@ -137,6 +135,11 @@ def bind_placeholders(
         attr.name: attr.default_value for attr in definition.attr if attr.HasField("default_value")
     }
     return defaults | {name: AttrValue.FromString(data) for name, data in attrs}
+
+
+def _completed(signature: Signature, given: Attrs, inputs: list[DType]) -> _Completed:
+    attrs = signature.complete(given, inputs)
+    return attrs, signature.output_dtypes(attrs)
 
 
 def _dtypes_of(values: Sequence[Value]) -> list[DType]:

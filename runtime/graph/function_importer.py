@@ -98,7 +98,8 @@ class _FunctionImporter(Importer):
     ) -> list[int]:
         """In TensorFlow a failed assertion stops only what depends on it, so other writes land."""
         first = next(at for at, index in enumerate(order) if index in checks)
-        checked, writes = set(checks), []
+        checked: set[int] = set()
+        writes = []
         for index in order[first:]:
             if index in checks or not checked.isdisjoint(needs[index]):
                 checked.add(index)
