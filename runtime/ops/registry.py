@@ -140,7 +140,9 @@ class Op:
         native_types: Mapping[str, DType] | None = None,
         traits: Trait = Trait.NONE,
         loop: "ElementLoop | None" = None,
+        loops: "Callable[[DType], ElementLoop | None] | None" = None,
         ufunc: np.ufunc | None = None,
+        refuses: AnyFunction | None = None,
     ) -> None:
         self.name = declaration.partition("(")[0]
         self.declaration = declaration
@@ -153,7 +155,9 @@ class Op:
         self.native_types = {**(_HALVES_AS_SINGLES if widen else {}), **(native_types or {})}
         self.traits = traits
         self.loop = loop
+        self.loops = loops
         self.ufunc = ufunc
+        self.refuses = refuses
 
     def __repr__(self) -> str:
         return f"<op {self.declaration}>"
@@ -259,7 +263,9 @@ def op(
     native_types: Mapping[str, DType] | None = None,
     traits: Trait = Trait.NONE,
     loop: "ElementLoop | None" = None,
+    loops: "Callable[[DType], ElementLoop | None] | None" = None,
     ufunc: np.ufunc | None = None,
+    refuses: AnyFunction | None = None,
 ) -> Callable[[Decorated], Decorated]:
     """Declares an op, and returns a decorator for its NumPy kernel, if it has one.
 
@@ -276,11 +282,14 @@ def op(
             kernel computes them. Its inputs and outputs of type T are cast.
         traits: What the compiler may assume of it.
         loop: Our own loop, for an elementwise op on float32.
+        loops: Gives our own loop for another dtype, or None.
         ufunc: The one whose loops serve the other dtypes. By default the kernel, if it is one.
+        refuses: Marks the integers in its last input that are errors, which no loop can report.
     """
     definition = Op(
         declaration, shape=shape, native=native, types=types, effect=effect, widen=widen,
-        native_types=native_types, traits=traits, loop=loop, ufunc=ufunc,
+        native_types=native_types, traits=traits, loop=loop, loops=loops, ufunc=ufunc,
+        refuses=refuses,
     )  # fmt: skip
     _OPS[definition.name], _module_of[definition.name] = definition, _running_module()
 
