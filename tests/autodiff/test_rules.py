@@ -304,8 +304,8 @@ def test_a_rule_agrees_with_finite_differences(name, inputs, attrs, order, then)
     check_gradients(function, arguments, order, **options)
 
 
-# It has retired the first two and keeps the third for XLA. Its eigenvalues come in another order.
-NOT_IN_TENSORFLOW = {"TopK", "BiasAddV1", "ApproxTopK", "Eig"}
+# It has retired the first two and keeps the third for XLA.
+NOT_IN_TENSORFLOW = {"TopK", "BiasAddV1", "ApproxTopK"}
 
 
 def test_tensorflow_runs_the_rules_as_we_do(tmp_path):

@@ -7,13 +7,11 @@ from samples import CASES
 
 RECORDING = CASES.parent / "suites" / "kernel_tests.jsonl.xz"
 
-# The tool lists the answers that TensorFlow leaves open for the ops that it knows us to run.
-# These are of the same kind, for other ops. test_rare_ops.py checks eigenvectors by definition.
-ALSO_OPEN = {
-    r"^Eig .*: output 1": "the phases of eigenvectors, or an output that TensorFlow leaves unset",
-    r"^ExtractGlimpse .*(LowerRightCorner|NoOverlap)": "random noise outside the image",
-    r"^Session .*SelectDistortedCropBoxTest": "random crops",
-    r"^DecodeJSONExample .*testDenseFeaturesVector": "we pack repeated floats, which parse alike",
+# Records that TensorFlow itself does not reproduce: it gives other numbers on each call.
+UNREPEATABLE = {
+    r"^Eig .*_False: output 1: 1 of 1:": "without compute_v, a scalar of uninitialised memory",
+    r"^ExtractGlimpse .*(LowerRightCorner|NoOverlap)": "noise that has no seed",
+    r"^Session .*SelectDistortedCropBoxTest.test\w*(BoxShape|BoundingBox):": "crops with no seed",
 }
 
 
@@ -21,5 +19,5 @@ ALSO_OPEN = {
 @pytest.mark.filterwarnings("ignore")
 def test_no_recorded_call_fails_or_differs():
     tool = runpy.run_path(CASES.parent / "tools" / "kernel_tests.py")
-    tool["KNOWN"].update(ALSO_OPEN)
+    tool["KNOWN"].update(UNREPEATABLE)
     assert not tool["main"](RECORDING)

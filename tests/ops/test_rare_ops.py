@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,16 +12,40 @@ import tensorlet as tl
 INEXACT = st.sampled_from(["float32", "float64", "complex128"])
 
 
-@given(seeds, INEXACT, st.sampled_from([(4, 4), (2, 3, 3), (1, 1), (0, 2, 2)]))
+def eig(module, matrix, compute_v=True):
+    result = np.result_type(matrix, np.complex64)
+    return [*map(np.asarray, module.raw_ops.Eig(input=matrix, Tout=result, compute_v=compute_v))]
+
+
+@given(seeds, INEXACT, st.sampled_from([(4, 4), (2, 3, 3), (2, 2), (1, 1), (0, 2, 2), (8, 8)]))
 def test_eig(seed, dtype, shape):
     matrix = random_array(np.random.default_rng(seed), shape, dtype)
-    result = np.result_type(dtype, np.complex64)
-    values, vectors = tl.raw_ops.Eig(input=matrix, Tout=result)
-    theirs = tf.raw_ops.Eig(input=matrix, Tout=result).e.numpy()
-    ordered = (lambda x: x) if dtype == "complex128" else np.sort
-    assert_same(ordered(values), ordered(theirs), 1e-3)
-    np.testing.assert_allclose(matrix @ vectors, vectors * values[..., None, :], atol=1e-4)
-    np.testing.assert_allclose(np.linalg.norm(vectors, axis=-2), 1, 1e-5)
+    (values, vectors), (their_values, their_vectors) = eig(tl, matrix), eig(tf, matrix)
+    assert_same([values, eig(tl, matrix, compute_v=False)[0]], [their_values] * 2, 1e-3)
+    # Rounding can decide whether there is one more sweep, which turns the vectors.
+    phases = np.sign((vectors.conj() * their_vectors).sum(-2, keepdims=True))
+    assert_same(vectors * phases, their_vectors, 1e-3)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="TensorFlow rounds otherwise")
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("size", [3, 6, 15, 24])
+def test_eigenvectors_have_tensorflows_phases(dtype, size):
+    matrices = random_array(np.random.default_rng(0), (10, size, size), dtype)
+    assert_same(eig(tl, matrices), eig(tf, matrices), 1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_eig_of_awkward_matrices(dtype):
+    for matrix in np.zeros((3, 3)), np.eye(3), np.diag([2, -2, 1, 0]), [[0, -1], [1, 0]]:
+        assert_same(eig(tl, np.array(matrix, dtype)), eig(tf, np.array(matrix, dtype)))
+    cycles = [np.roll(np.eye(size), 1, 0) for size in (3, 4, 9)]
+    for matrix in *cycles, np.eye(40) + np.eye(40, k=1), np.ones((5, 5)), cycles[1] * 1e30:
+        values, vectors = eig(tl, matrix.astype(dtype))
+        assert abs(matrix @ vectors - vectors * values).max() < 1e-5 * matrix.max()
+        np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1, 1e-5)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="NaN"):
+        eig(tl, np.array([[np.nan, 1], [1, 1]], dtype))
 
 
 @given(seeds, INEXACT, st.booleans(), st.booleans(), st.integers(1, 5))
@@ -96,7 +122,11 @@ def test_the_gradient_of_the_first_batch_norm():
 
 def test_examples_in_json():
     text = b'{"features": {"feature": {"a": {"bytesList": {"value": ["aGk="]}}}}}'
-    check_op("DecodeJSONExample", json_examples=np.array([text, b"{}"], object))
+    numbers = b"""{"features": {"feature": {
+        "z": {"int64List": {"value": [1, "-2", 0]}}, "a": {"float_list": {"value": [0, 1.5]}},
+        "none": {"floatList": {}}, "": {}}}}"""
+    texts = [text, numbers, b"{}", b'{"features": {}}']
+    check_op("DecodeJSONExample", json_examples=np.array(texts, object))
     check_op("DecodeJSONExample", json_examples=np.array([b"{]"], object))
 
 

@@ -1,6 +1,5 @@
-"""Eigenvalues of general matrices, functions of matrices, and banded matrices."""
+"""Functions of matrices, and banded matrices."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -15,22 +14,6 @@ from tensorlet.ops.registry import Static, op
 from tensorlet.ops.symbols import Sizes
 
 _matrix_op = partial(op, types=dtypes.INEXACT, widen=True)
-
-
-def _eigen_shapes(matrix: Static, *, compute_v: bool) -> Sequence[Sizes]:
-    return matrix.shape and matrix.shape[:-1], matrix.shape if compute_v else None
-
-
-@_matrix_op("Eig(input: T; compute_v: bool = True) -> e: Tout, v: Tout", shape=_eigen_shapes)
-def eigen(matrix: Array, *, compute_v: bool) -> tuple[Array, Array]:
-    """As in TensorFlow, only a complex matrix's are sorted. Otherwise the order is arbitrary."""
-    require_square(matrix)
-    values, vectors = np.linalg.eig(matrix) if compute_v else (np.linalg.eigvals(matrix), None)
-    order = np.argsort(abs(values) * np.iscomplexobj(matrix), kind="stable")
-    values = np.take_along_axis(values, order, -1)
-    if vectors is None:
-        return values, np.zeros(())
-    return values, np.take_along_axis(vectors, order[..., None, :], -1)
 
 
 def _by_scipy(name: str, matrix: Array) -> Array:

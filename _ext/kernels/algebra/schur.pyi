@@ -1,0 +1,3 @@
+from tensorlet.core.dtypes import Array
+
+def triangularize(matrices: Array, bases: Array | None) -> bool: ...
