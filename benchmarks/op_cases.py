@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import tensorlet as tl
 from tensorlet.core import dtypes
 from tensorlet.ops import registry
 from tensorlet.ops.registry import Trait
@@ -162,6 +163,19 @@ def _moves():
     yield from _cases(
         "DynamicPartition", WIDTHS, data=MATRIX, partitions=rows % 4, num_partitions=4
     )
+    order = rng.permutation(ROWS).astype(np.int32)
+    yield from _cases("DynamicStitch", WIDTHS, indices=[order], data=[MATRIX])
+    yield from _cases("InvertPermutation", ["int64"], x=rng.permutation(SIZE))
+    yield from _cases("UnravelIndex", ["int32"], indices=below(SIZE, SIZE // 4), dims=whole)
+    yield from _cases("Slice", WIDTHS, input=PHOTOS, begin=[0, 9, 9, 0], size=[4, 200, 200, 2])
+    yield from _cases("BroadcastTo", WIDTHS, input=X(ROWS, 1), shape=whole)
+    yield from _cases("Select", WIDTHS, condition=values(ROWS, "bool"), x=MATRIX, y=MATRIX)
+    blocks, none = {"input": IMAGES, "block_shape": [2, 2]}, [[0, 0]] * 2
+    yield from _cases("SpaceToBatchND", WIDTHS, **blocks, paddings=none)
+    yield from _cases("BatchToSpaceND", WIDTHS, **blocks, crops=none)
+    yield from _cases("Diag", SINGLE, diagonal=X(ROWS))
+    band = {"input": X(128, 64, 64), "k": [-8, 8], "padding_value": X()}
+    yield from _cases("MatrixDiagPartV3", SINGLE, **band)
 
 
 def _segments():
@@ -187,6 +201,22 @@ def _segments():
     yield from _cases("SparseSparseMaximum", SINGLE, **sparse("a_"), **sparse("b_"))
     yield from _cases("SparseSlice", SINGLE, **sparse(""), start=shape // 4, size=shape // 2)
     yield from _cases("SparseSplit", SINGLE, **sparse(""), split_dim=1, num_split=4)
+    yield from _cases("SparseAdd", SINGLE, **sparse("a_"), **sparse("b_"), thresh=0.0)
+    reductions = "SparseReduceMax SparseReduceSumSparse"
+    yield from _cases(reductions, SINGLE, **sparse("input_"), reduction_axes=[0])
+    entries = {"indices": at, "values": X(len(at)), "dense_shape": shape, "default_value": X()}
+    yield from _cases("SparseFillEmptyRows", SINGLE, **entries)
+    entries = {"sparse_indices": at, "sparse_values": X(len(at))}
+    yield from _cases("SparseToDense", SINGLE, **entries, output_shape=shape, default_value=X())
+    yield from _cases("SerializeManySparse", SINGLE, **entries, sparse_shape=shape)
+    flat = {"input_indices": at, "input_shape": shape, "new_shape": shape[::-1].copy()}
+    yield from _cases("SparseReshape", ["int64"], **flat)
+    yield from _cases("EditDistance", ["int32"], **sparse("hypothesis_"), **sparse("truth_"))
+    yield from _cases("SetSize", ["int32"], **sparse("set_"))
+    sets = {"set1": X(ROWS, 32), "set2": X(ROWS, 32), "set_operation": "intersection"}
+    yield from _cases("DenseToDenseSetOperation", ("int64", "string"), **sets)
+    counted = {"input": below(99, ROWS, COLUMNS), "size": 99, "weights": MATRIX}
+    yield from _cases("DenseBincount", SINGLE, **counted)
     pair = {name: [value] * 2 for name, value in sparse("").items()}
     yield from _cases("SparseConcat", SINGLE, shapes=pair.pop("shape"), **pair, concat_dim=1)
     splits = [np.arange(0, SIZE // 4 + 1, 16)]
@@ -196,6 +226,9 @@ def _segments():
     yield from _cases(
         "RaggedGather", SINGLE, **ragged, indices=below(8192, 8192), OUTPUT_RAGGED_RANK=1
     )
+    rows = {"row_partition_tensors": splits, "row_partition_types": ["ROW_SPLITS"]}
+    padded = {"shape": [-1, 20], "values": X(SIZE // 4), "default_value": X()}
+    yield from _cases("RaggedTensorToTensor", SINGLE, **padded, **rows)
     yield from _cases("RaggedRange", ["int32"], starts=0, limits=X(4096), deltas=1)
 
 
@@ -209,7 +242,17 @@ def _layers():
     yield from _cases("MaxPoolGrad", FLOATS, **forward, grad=pooled, **window)
     volume = {"ksize": [1, 2, 2, 2, 1], "strides": [1, 2, 2, 2, 1], "padding": "SAME"}
     yield from _cases("MaxPool3D AvgPool3D", FLOATS, input=X(1, 32, 32, 32, 16), **volume)
+    solid, halved = X(1, 32, 32, 32, 16), X(1, 16, 16, 16, 16)
+    yield from _cases("AvgPool3DGrad", SINGLE, orig_input_shape=list(solid), grad=halved, **volume)
+    forward = {"orig_input": solid, "orig_output": halved}
+    yield from _cases("MaxPool3DGrad", SINGLE, **forward, grad=halved, **volume)
+    ratio = {"value": IMAGES, "pooling_ratio": [1, 1.44, 1.44, 1]}
+    yield from _cases("FractionalMaxPool FractionalAvgPool", WIDE, **ratio)
     steps = {"strides": [1] * 4, "padding": "SAME"}
+    erosion = {"input": IMAGES, "filter": X(3, 3, 32), "out_backprop": IMAGES, "rates": [1] * 4}
+    yield from _cases(
+        "Dilation2DBackpropInput Dilation2DBackpropFilter", SINGLE, **erosion, **steps
+    )
     yield from _cases("Dilation2D", REALS, input=IMAGES, filter=X(3, 3, 32), rates=[1] * 4, **steps)
     patches = {"ksizes": [1, 3, 3, 1], "rates": [1] * 4}
     yield from _cases("ExtractImagePatches", WIDTHS, images=IMAGES, **patches, **steps)
@@ -224,6 +267,36 @@ def _layers():
     yield from _cases("FakeQuantWithMinMaxArgs", SINGLE, inputs=IMAGES)
     yield from _cases("FakeQuantWithMinMaxVars", SINGLE, inputs=IMAGES, min=0.0, max=1.0)
     yield from _cases("QuantizeAndDequantizeV2", WIDE, input=IMAGES, input_min=X(), input_max=X())
+    yield from _cases("QuantizeAndDequantizeV4", WIDE, input=IMAGES, input_min=X(), input_max=X())
+    yield from _cases("FakeQuantWithMinMaxArgsGradient", SINGLE, gradients=IMAGES, inputs=IMAGES)
+    yield from _cases("QuantizeV2", SINGLE, input=IMAGES, min_range=0.0, max_range=1.0, T="quint8")
+
+
+def _products():
+    kinds = (*FLOATS, "int32", "int64", "complex64", "complex128")
+    yield from _cases("MatMul", kinds, a=X(256, 256), b=X(256, 256))
+    yield from _cases("BatchMatMulV2", kinds, x=X(256, 32, 32), y=X(256, 32, 32))
+    steps, images = {"strides": [1] * 4, "padding": "SAME"}, X(2, 32, 32, 32)
+    for forward, weights in ("Conv2D", X(3, 3, 32, 32)), ("DepthwiseConv2dNative", X(3, 3, 32, 1)):
+        yield from _cases(forward, (*FLOATS, "int32"), input=images, filter=weights, **steps)
+        back = {"out_backprop": images, **steps}
+        to_input = {"input_sizes": list(images), "filter": weights}
+        yield from _cases(f"{forward}BackpropInput", FLOATS, **to_input, **back)
+        to_filter = {"input": images, "filter_sizes": list(weights)}
+        yield from _cases(f"{forward}BackpropFilter", FLOATS, **to_filter, **back)
+    volume = {"input": X(1, 16, 16, 16, 16), "filter": X(3, 3, 3, 16, 16), "strides": [1] * 5}
+    yield from _cases("Conv3D", FLOATS, **volume, padding="SAME")
+
+
+def _sequences():
+    scores = {"inputs": X(100, 16, 64), "sequence_length": np.full(16, 100, np.int32)}
+    yield from _cases("CTCGreedyDecoder", SINGLE, **scores)
+    yield from _cases("CTCBeamSearchDecoder", SINGLE, **scores, beam_width=8, top_paths=1)
+    labels = {"labels_indices": np.argwhere(np.ones((16, 20))), "labels_values": below(63, 320)}
+    yield from _cases("CTCLoss", SINGLE, **scores, **labels)
+    spectra = {"spectrogram": X(1, 1000, 257), "sample_rate": 16000}
+    yield from _cases("Mfcc", SINGLE, **spectra)
+    yield from _cases("EncodeWav", SINGLE, audio=X(SIZE, 1), sample_rate=16000)
 
 
 def _images():
@@ -244,6 +317,24 @@ def _images():
     yield from _cases("AdjustContrastv2", SINGLE, images=PHOTOS, contrast_factor=1.1)
     limits = {"max_output_size": 200, "iou_threshold": 0.5, "score_threshold": 0.0}
     yield from _cases("NonMaxSuppressionV3", SINGLE, boxes=X(9000, 4), scores=X(9000), **limits)
+    soft = {"boxes": X(2000, 4), "scores": X(2000), "soft_nms_sigma": 0.5}
+    yield from _cases("NonMaxSuppressionV5", SINGLE, **soft, **limits)
+    limits["max_total_size"] = limits["max_output_size_per_class"] = limits.pop("max_output_size")
+    classes = {"boxes": X(2, 1000, 1, 4), "scores": X(2, 1000, 20)}
+    yield from _cases("CombinedNonMaxSuppression", SINGLE, **classes, **limits)
+    yield from _cases("ResizeNearestNeighborGrad", SINGLE, grads=IMAGES, size=[32, 32])
+    yield from _cases("ResizeBicubicGrad", SINGLE, grads=IMAGES, original_image=X(4, 32, 32, 32))
+    crops = {"grads": X(64, 32, 32, 3), "boxes": boxes["boxes"], "box_ind": boxes["box_ind"]}
+    yield from _cases(
+        "CropAndResizeGradImage", SINGLE, **crops, image_size=list(PHOTOS), T="float32"
+    )
+    yield from _cases("CropAndResizeGradBoxes", SINGLE, **crops, image=PHOTOS)
+    yield from _cases("ExtractGlimpseV2", SINGLE, input=PHOTOS, size=[64, 64], offsets=X(4, 2))
+    photo = values((512, 512, 3), "uint8")
+    for kind in "Jpeg", "Png":
+        yield from _cases(f"Encode{kind}", ["uint8"], image=photo)
+        encoded = np.array(getattr(tl.raw_ops, f"Encode{kind}")(image=photo), object)
+        yield from _cases(f"Decode{kind}", TEXT, contents=encoded)
 
 
 def _algebra():
@@ -255,10 +346,17 @@ def _algebra():
         yield from _cases(
             "MatrixSolve MatrixTriangularSolve", SINGLE, label, matrix=square, rhs=rhs
         )
+    yield from _cases("Eig", SINGLE, "large", input=X(128, 128), Tout="complex64")
+    yield from _cases("Eig", SINGLE, "small", input=X(1024, 8, 8), Tout="complex64")
+    yield from _cases("TridiagonalSolve", WIDE, diagonals=X(64, 3, 1024), rhs=X(64, 1024, 2))
     yield from _cases("Cross", WIDE, a=PHOTOS, b=PHOTOS)
     yield from _cases("FFT IFFT FFT2D", ("complex64", "complex128"), input=X(256, 512))
     yield from _cases("RFFT", SINGLE, input=MATRIX, fft_length=[COLUMNS])
     yield from _cases("IRFFT", ["complex64"], input=X(ROWS, 257), fft_length=[COLUMNS])
+    yield from _cases("FFT3D", ["complex64"], input=X(32, 64, 64))
+    yield from _cases("FFT", ["complex64"], "uneven", input=X(256, 600))
+    yield from _cases("RFFT2D", SINGLE, input=X(8, 256, 256), fft_length=[256, 256])
+    yield from _cases("IRFFT2D", ["complex64"], input=X(8, 256, 129), fft_length=[256, 256])
     yield from _cases("AudioSpectrogram", SINGLE, input=X(160_000, 1), window_size=400, stride=160)
 
 
@@ -273,6 +371,8 @@ def _chance():
     yield from _cases("RandomUniformInt", ["int32"], shape=[SIZE], minval=0, maxval=99)
     yield from _cases("RandomShuffle", SINGLE, value=X(SIZE))
     yield from _cases("Multinomial", SINGLE, logits=X(16, 32768), num_samples=1)
+    yield from _cases("RandomGamma", SINGLE, shape=[SIZE // 64], alpha=X(8))
+    yield from _cases("RandomPoissonV2", SINGLE, shape=[SIZE // 64], rate=X(8))
 
 
 def _optimizers():
@@ -299,6 +399,19 @@ def _text():
     yield from _cases("Substr", TEXT, input=words, pos=1, len=4)
     yield from _cases("UnicodeDecode", TEXT, input=words, input_encoding="UTF-8")
     yield from _cases("AsString", ("int64", "float32"), input=words)
+    numerals = values(50_000, "float32").astype(bytes).astype(object)
+    yield from _cases("StringToNumber", TEXT, string_tensor=numerals)
+    yield from _cases("DecodeCSV", TEXT, records=numerals, record_defaults=[np.float32([0])])
+    yield from _cases("DecodeBase64", TEXT, input=np.full(50_000, b"V29yZDEgb2YgMQ", object))
+    padded = {"fixed_length": 24, "out_type": "uint8"}
+    yield from _cases("DecodePaddedRaw", TEXT, input_bytes=words, **padded)
+    yield from _cases("DecodeRaw", TEXT, bytes=np.full(50_000, bytes(16), object), out_type="int32")
+    yield from _cases("ReduceJoin", TEXT, inputs=X(5000, 10), reduction_indices=1)
+    yield from _cases("Fingerprint", TEXT, data=words, method="farmhash64")
+    encodings = {"input_encoding": "UTF-8", "output_encoding": "UTF-16-BE"}
+    yield from _cases("UnicodeTranscode", TEXT, input=words, **encodings)
+    yield from _cases("UnicodeScript", ["int32"], input=X(SIZE))
+    yield from _cases("RegexReplace", TEXT, input=words, pattern=r"(\w+) of", rewrite=r"<\1>")
     for label, pattern in (("class", r"\d+"), ("general", r"([a-z]+)\d+|of$")):
         yield from _cases("StaticRegexFullMatch", TEXT, label, input=words, pattern=pattern)
         yield from _cases(
@@ -309,5 +422,5 @@ def _text():
 GROUPS = {
     "elementwise": _elementwise, "axes": _along_axes, "moves": _moves, "segments": _segments,
     "layers": _layers, "images": _images, "algebra": _algebra, "chance": _chance,
-    "optimizers": _optimizers, "text": _text,
+    "optimizers": _optimizers, "text": _text, "products": _products, "sequences": _sequences,
 }  # fmt: skip

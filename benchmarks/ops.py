@@ -1,17 +1,20 @@
 """Times single ops on large tensors beside TensorFlow, and lists those that fall behind.
 
-    python benchmarks/ops.py [PATTERN] [--below RATIO]
+    python benchmarks/ops.py [PATTERN] [--below RATIO] [--times FILE]
 
 PATTERN is sought in "group op label dtype". The exit status is 1 if a case is below the ratio.
+FILE keeps TensorFlow's times, so that a later run on the same machine times only tensorlet.
 """
 
 import argparse
 import functools
+import json
 import os
 import re
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from op_cases import GROUPS, V, X, values
@@ -19,7 +22,6 @@ from op_cases import GROUPS, V, X, values
 import tensorlet as tl
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-import tensorflow as tf
 
 REPEATS, ENOUGH_SECONDS = 5, 0.02
 cached_values = functools.lru_cache(64)(values)
@@ -45,8 +47,13 @@ def realised(value, dtype, tensor, variable):
     return tensor(value) if isinstance(value, np.ndarray) else value
 
 
-def tensorflow_call(case):
-    """On tensors made beforehand, except that strings come and go as NumPy's, as they do for us."""
+def tensorflow_seconds(case):
+    """On tensors made beforehand, except that strings come and go as NumPy's, as they do for us.
+
+    None if TensorFlow has no kernel for the dtype.
+    """
+    import tensorflow as tf
+
     op, variables = getattr(tf.raw_ops, case.op), []
 
     def variable(array):
@@ -64,7 +71,14 @@ def tensorflow_call(case):
         results = tf.nest.flatten(op(**arguments))
         return [x.numpy() for x in results if x is not None and x.dtype == tf.string]
 
-    return call
+    try:
+        return best_seconds(call)
+    except (tf.errors.NotFoundError, tf.errors.UnimplementedError, TypeError):
+        return None
+    except tf.errors.InvalidArgumentError as error:
+        if "allowed values" not in error.message:
+            raise
+        return None
 
 
 def tensorlet_call(case):
@@ -96,22 +110,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--below", type=float, default=0.5, metavar="RATIO")
+    parser.add_argument("--times", type=Path, default=Path(os.devnull), metavar="FILE")
     options = parser.parse_args()
+    lines = options.times.read_text().splitlines() if options.times.exists() else []
+    kept = dict(map(json.loads, lines))
     ratios = []
     for group, cases in GROUPS.items():
         for case in cases():
             name = " ".join(filter(None, [group, case.op, case.label, case.dtype]))
             if not re.search(options.pattern, name):
                 continue
-            try:
-                theirs = best_seconds(tensorflow_call(case))
-            except (tf.errors.OpError, TypeError):
-                continue  # TensorFlow has no kernel for this dtype
+            if name not in kept:
+                kept[name] = tensorflow_seconds(case)
+                with options.times.open("a") as file:
+                    print(json.dumps([name, kept[name]]), file=file)
+            if kept[name] is None:
+                continue
             try:
                 ours = best_seconds(tensorlet_call(case))
             except tl.errors.UnimplementedError:
                 ours = np.inf
-            ratios.append(theirs / ours)
+            ratios.append(kept[name] / ours)
             if ratios[-1] < options.below:
                 print(f"{ratios[-1]:5.2f}x {ours * 1e3:8.2f} ms  {name}", flush=True)
     behind = sum(ratio < options.below for ratio in ratios)
