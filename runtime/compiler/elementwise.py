@@ -7,12 +7,14 @@ import numpy as np
 
 from tensorlet._ext.kernel import Kernel
 from tensorlet._ext.kernels.numeric.elementwise import Demand, ElementLoop, Program
+from tensorlet._ext.kernels.numeric.formulas import Guarded
 from tensorlet._ext.vector import maps
 from tensorlet.compiler.nodes import constants_in, known
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.form import Graph, Node
 from tensorlet.ops import registry, shapes
+from tensorlet.ops.formulas import loop_of
 from tensorlet.ops.loops import element_loop
 from tensorlet.ops.registry import Effect, Op, Trait
 
@@ -30,7 +32,6 @@ GATED = _elementwise(
 )
 """A value times the sigmoid of another, which saves a multiplication and a pass."""
 
-_DIVISIONS = {np.floor_divide, np.remainder, np.fmod}
 _MOST_OPERANDS = 16
 
 
@@ -43,16 +44,23 @@ class Instructions(NamedTuple):
 
 def instructions(node: Node) -> Instructions | None:
     """How to compute a node natively, if it is elementwise and its dtypes have loops."""
+    return None if _may_refuse(node) else _unguarded(node)
+
+
+def _may_refuse(node: Node) -> bool:
+    """Whether its last input may hold an error, such as a divisor of zero."""
+    if node.op.refuses is None or node.dtypes[0].kind not in "iu":
+        return False
+    contents = known(node.inputs[-1])
+    return contents is None or bool(node.op.refuses(contents).any())
+
+
+def _unguarded(node: Node) -> Instructions | None:
     op, attrs = node.op, node.attrs
     if op.effect is not Effect.PURE or len(node.dtypes) != 1:
         return None
     if op.native is not None and Trait.ELEMENTWISE not in op.traits:
         return None
-    if op.ufunc in _DIVISIONS and node.dtypes[0].kind in "iu":
-        # A loop cannot report a division by zero.
-        divisor = known(node.inputs[1])
-        if divisor is None or not divisor.all():
-            return None
     if attrs.get("Truncate") or attrs.get("data_format", "NHWC") != "NHWC":
         return None
     inputs = tuple([source.dtypes[port] for source, port in node.inputs])
@@ -112,8 +120,12 @@ def program(body: Graph) -> Program:
 def native_kernel(node: Node) -> Kernel | None:
     if kernel := node.op.native_kernel(node.attrs):
         return kernel
-    found = instructions(node)
-    return found and _single(found, tuple([value.dtype for value in node.inputs]))
+    found, inputs = _unguarded(node), tuple([value.dtype for value in node.inputs])
+    kernel = found and _single(found, inputs)
+    if kernel and node.op.refuses and _may_refuse(node):
+        marking = loop_of(node.op.refuses, inputs[-1:])
+        return None if marking is None else Guarded(kernel, marking, len(inputs) - 1)
+    return kernel
 
 
 @functools.lru_cache(4096)

@@ -9,17 +9,16 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tensorlet._ext.kernels.numeric import scalar_loops
 from tensorlet._ext.kernels.numeric.elementwise import ElementLoop, ufunc_loop
-from tensorlet._ext.kernels.numeric.formulas import Formula
-from tensorlet._ext.vector import casts, maps
+from tensorlet._ext.kernels.numeric.formulas import Formula, OneResult
+from tensorlet._ext.vector import casts, maps, selection
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import FLOAT32, DType
 
 _SINGLE_LOOPS = {
     "add": maps.ADD, "subtract": maps.SUBTRACT, "multiply": maps.MULTIPLY, "divide": maps.DIVIDE,
     "maximum": maps.MAXIMUM, "minimum": maps.MINIMUM, "sqrt": maps.ROOT, "exp": maps.EXP,
-    "log": maps.LOG, "log1p": maps.LOG1P,
+    "log": maps.LOG, "log1p": maps.LOG1P, "sin": maps.SIN, "cos": maps.COS,
 }  # fmt: skip
 _CHEAP_UFUNCS = {"add", "subtract", "multiply", "maximum", "minimum", "floor", "rint", "absolute"}
 
@@ -34,9 +33,35 @@ def is_half(dtype: DType) -> bool:
 
 def numpy_loop(ufunc: np.ufunc, inputs: Sequence[DType], output: DType) -> ElementLoop | None:
     """Unlike our own loops, NumPy's write nothing beyond the end of their output."""
-    nanoseconds = 0.2 if ufunc.__name__ in _CHEAP_UFUNCS or output == dtypes.BOOL else 2
-    signature = "".join(dtype.char for dtype in inputs) + "->" + output.char
+    nanoseconds = 2.0 if ufunc.__name__ in vars(np) else 30  # or else a special function
+    if ufunc.__name__ in _CHEAP_UFUNCS or output == dtypes.BOOL:
+        nanoseconds = 0.2
+    signature = "".join(dtype.char for dtype in inputs) + "->" + output.char * ufunc.nout
     return None if "O" in signature else ufunc_loop(ufunc, signature, nanoseconds)
+
+
+def arithmetic_loop(name: str, dtype: DType) -> ElementLoop | None:
+    from tensorlet._ext.vector import arithmetic  # which most models never need
+
+    return arithmetic.loop(name, dtypes.number_of(dtype))
+
+
+def _own_loop(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
+    """For a ufunc whose operands and result are all of one dtype."""
+    if dtype == FLOAT32 and ufunc.__name__ in _SINGLE_LOOPS:
+        return _SINGLE_LOOPS[ufunc.__name__]
+    if ufunc in (np.maximum, np.minimum):
+        return arithmetic_loop(ufunc.__name__, dtype)
+    if ufunc is np.fmod or dtype.kind == "c":
+        from tensorlet.ops.shortcuts import shortened  # which imports this module
+
+        return shortened(ufunc, dtype)
+    return None
+
+
+def widened(x: Any) -> Any:
+    """An array or a term, in float32 if it is in half precision."""
+    return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
 class Term(NDArrayOperatorsMixin):
@@ -64,22 +89,24 @@ class Term(NDArrayOperatorsMixin):
             return self.astype(FLOAT32).astype(dtype)
         return Term(dtype, casts.cast_loop(*map(dtypes.number_of, (self.dtype, dtype))), self)
 
-    def widened(self) -> "Term":
-        return self.astype(FLOAT32) if is_half(self.dtype) else self
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or options or (ufunc is np.nextafter and is_half(self.dtype)):
+        if method != "__call__" or options or ufunc.nout > (2 if ufunc.nin == 1 else 1):
+            raise NoLoopError
+        if ufunc is np.nextafter and is_half(self.dtype):
             raise NoLoopError
         if ufunc is np.conjugate and self.dtype.kind != "c":
             return self
         given = [_type_of(value) for value in inputs]
-        *wanted, output = ufunc.resolve_dtypes((*map(_wide_type, given), None))
+        resolved = ufunc.resolve_dtypes((*map(_wide_type, given), *[None] * ufunc.nout))
+        wanted, output = resolved[: ufunc.nin], resolved[-1]
         if ufunc is np.power and output.kind in "iu":
             raise NoLoopError  # the loop raises for a negative exponent
-        loop = _SINGLE_LOOPS.get(ufunc.__name__) if output == wanted[0] == FLOAT32 else None
-        operands = map(_as_term, inputs, wanted)
-        result = Term(output, loop or numpy_loop(ufunc, wanted, output), *operands)
-        return result.astype(_rounded_type(given, output))
+        loop = _own_loop(ufunc, output) if output == wanted[0] else None
+        loop = loop or numpy_loop(ufunc, wanted, output)
+        operands = list(map(_as_term, inputs, wanted))
+        if ufunc.nout == 2:
+            return [Term(output, loop and OneResult(loop, at == 1), *operands) for at in (0, 1)]
+        return Term(output, loop, *operands).astype(_rounded_type(given, output))
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.clip and not options:
@@ -90,7 +117,7 @@ class Term(NDArrayOperatorsMixin):
         given = [_type_of(value) for value in choices]
         dtype = _rounded_type(given, np.add.resolve_dtypes((*map(_wide_type, given), None))[-1])
         operands = _as_term(condition, dtypes.BOOL), *(_as_term(each, dtype) for each in choices)
-        return Term(dtype, scalar_loops.select_loop(dtypes.number_of(dtype)), *operands)
+        return Term(dtype, selection.select_loop(dtypes.number_of(dtype)), *operands)
 
 
 def _type_of(value: Any) -> Any:
@@ -149,3 +176,9 @@ def formula_of(function: Callable[..., Any], input_dtypes: Sequence[DType]) -> F
         [(loop, [number[id(x)] for x in term.operands], term.itemsize) for loop, term in steps],
         [number[id(result)] for result in results],
     )
+
+
+def loop_of(function: Callable[..., Any], input_dtypes: Sequence[DType]) -> ElementLoop | None:
+    """The loop of a NumPy function with one result."""
+    formula = formula_of(function, input_dtypes)
+    return None if formula is None else formula.simplest()

@@ -8,62 +8,82 @@ from typing import Any
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
-from tensorlet._ext.kernels.numeric import scalar_loops
 from tensorlet._ext.kernels.numeric.conversion import MOST_TENSORS, Converting
 from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
 from tensorlet._ext.kernels.numeric.formulas import Map
+from tensorlet._ext.vector import selection
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import FLOAT32, DType
-from tensorlet.ops.formulas import NoLoopError, Term, formula_of, is_half, numpy_loop
+from tensorlet.ops.formulas import (
+    NoLoopError,
+    Term,
+    arithmetic_loop,
+    is_half,
+    loop_of,
+    numpy_loop,
+    widened,
+)
 from tensorlet.ops.registry import AnyFunction, Op, Trait
 from tensorlet.ops.signature import Argument, Attrs
 
 
 @functools.cache  # programs do not keep their loops alive
 def element_loop(op: Op, dtype: DType, arity: int, output: DType) -> ElementLoop | None:
-    """`dtype` is that of the last input. The loop knows nothing of the op's attributes.
+    """`dtype` is that of the last input.
 
-    Loops for FloorDiv, FloorMod and Mod on integers do not look for a division by zero.
+    The loop knows nothing of the op's attributes, and does not look for what the op `refuses`.
     """
     if dtype == FLOAT32 and op.loop:
         return op.loop
     if dtype == dtypes.STRING and op.name in ("Equal", "NotEqual"):
-        return scalar_loops.text_equality_loop(op.name == "NotEqual")
+        return selection.text_equality_loop(op.name == "NotEqual")
     if op.name == "SelectV2" and (dtype == dtypes.STRING or not dtype.hasobject):
-        return scalar_loops.select_loop(dtypes.number_of(dtype))
+        return selection.select_loop(dtypes.number_of(dtype))
     if Trait.ELEMENTWISE not in op.traits and not op.loop:
         return None
     return loop_of(functools.partial(_apply, op, output), [dtype] * arity)
 
 
 def _apply(op: Op, output: DType, *inputs: Any) -> Any:
-    dtype, kernel = inputs[0].dtype, op.kernel
+    kernel = op.kernel
     if op.name == "Cast":
         return inputs[0].astype(output)
-    if is_half(dtype) and (op.widen or (op.loop and kernel is op.ufunc)):
-        inputs = tuple(term.widened() for term in inputs)
-        if op.loop:
+    if op.widen or (op.loop and kernel is op.ufunc):
+        inputs = tuple(map(widened, inputs))
+        if op.loop and inputs[0].dtype == FLOAT32:
             return Term(FLOAT32, op.loop, *inputs).astype(output)
+    dtype = inputs[0].dtype
+    if op.loops and (loop := op.loops(dtype)):
+        return Term(dtype if is_half(output) else output, loop, *inputs).astype(output)
     candidates: list[AnyFunction | None] = [None if op.kernel_has_keywords else kernel, op.ufunc]
     for function in filter(None, candidates):
         with contextlib.suppress(NoLoopError):
             result = function(*inputs)
-            if result.dtype == output or is_half(output):
+            if result.dtype == output or dtypes.name_of(output) in dtypes.FLOATS:
                 return result.astype(output)
     raise NoLoopError
 
 
-def loop_of(function: Callable[..., Any], input_dtypes: Sequence[DType]) -> ElementLoop | None:
-    """The loop of a NumPy function with one result."""
-    formula = formula_of(function, input_dtypes)
-    return None if formula is None else formula.simplest()
+def on_integers(name: str) -> Callable[[DType], ElementLoop | None]:
+    """An op's `loops`, from `_ext/vector/arithmetic`."""
+    return lambda dtype: arithmetic_loop(name, dtype) if dtype.kind in "iu" else None
+
+
+def from_table(function: Callable[[Any], Any]) -> Callable[[DType], ElementLoop | None]:
+    """The `loops` of a smooth function of one float that is slow to compute."""
+
+    def loops(dtype: DType) -> ElementLoop | None:
+        from tensorlet.ops.shortcuts import tabulated  # which most models never need
+
+        return tabulated(function, dtype)
+
+    return loops
 
 
 def map_kernel(function: Callable[..., Any], arity: int, dtype: DType) -> Kernel | None:
-    """Applies a NumPy function to inputs of one shape and dtype. An op on halves must `widen`."""
-    wide = FLOAT32 if is_half(dtype) else dtype
-    loop = loop_of(lambda *terms: function(*terms).astype(wide), [wide] * arity)
-    return None if loop is None else Map(loop, arity, dtypes.number_of(wide))
+    """Applies a NumPy function to inputs of one shape and dtype, and to halves as float32."""
+    loop = loop_of(lambda *terms: function(*map(widened, terms)).astype(dtype), [dtype] * arity)
+    return None if loop is None else Map(loop, arity, dtypes.number_of(dtype))
 
 
 def combining_loop(combine: np.ufunc, dtype: DType) -> ElementLoop | None:

@@ -45,8 +45,8 @@ def test_loops_agree_with_their_kernels(op):
         if loop is None:
             continue
         inputs = [with_specials(rng, random_array(rng, LENGTH, dtype)) for _ in range(arity)]
-        if dtype.kind in "iu":
-            inputs[-1][inputs[-1] == 0] = 1
+        if dtype.kind in "iu" and op.refuses:
+            inputs[-1][op.refuses(inputs[-1])] = 1
         with np.errstate(all="ignore"):
             (want,) = op.python_kernel(attrs, None, NodeName("test", op.name))(*inputs)
             assert_alike(run_loop(loop, inputs, output), want, f"{op.name} {name}")

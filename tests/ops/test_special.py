@@ -5,7 +5,7 @@ from oracle import check_op
 from tensorlet.ops import registry
 
 POINTS = [-3, -2.5, -1, -0.3, 0, 0.01, 0.5, 1, 1.5, 2, 3, 9.5, np.nan]
-BINARY = ["Zeta", "Polygamma", "Igamma", "Igammac"]
+BINARY = ["Zeta", "Polygamma", "Igamma", "Igammac", "IgammaGradA"]
 UNARY = sorted(
     {name for name, family in registry.families().items() if family == "algebra.special"}
     - {*BINARY, "Betainc"}

@@ -1,11 +1,11 @@
-"""Elementwise loops that are made of other loops, and the kernel that runs one."""
+"""Elementwise loops that are made of other loops, and the kernels that run one."""
 
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport ALIGNMENT, aligned, allocate
+from tensorlet._ext.memory cimport ALIGNMENT, aligned, allocate, release
 from tensorlet._ext.script cimport Sizes
-from tensorlet._ext.tensor cimport item_size, same_shape
+from tensorlet._ext.tensor cimport BOOL, item_size, same_shape
 from tensorlet._ext.threads cimport parallel_for
 
 cdef enum:
@@ -97,6 +97,27 @@ cdef void run_formula(char** operands, Sizes count, Sizes steps, void* formula) 
         start += size
 
 
+cdef class OneResult(ElementLoop):
+    """The first or the second result of a ufunc's loop from one input to two."""
+
+    cdef ElementLoop loop
+    cdef bint is_second
+
+    def __init__(self, ElementLoop loop not None, bint is_second):
+        self.loop, self.is_second = loop, is_second
+        self.function, self.data, self.nanoseconds = keep_one, <void*>self, loop.nanoseconds
+
+
+cdef void keep_one(char** operands, Sizes count, Sizes steps, void* one) noexcept nogil:
+    cdef int kept = 1 + (<OneResult>one).is_second
+    cdef double dropped[2]
+    cdef char* both[3]
+    cdef Py_ssize_t strides[3]
+    both[0], both[kept], both[3 - kept] = operands[0], operands[1], <char*>dropped
+    strides[0], strides[kept], strides[3 - kept] = steps[0], steps[1], 0
+    (<OneResult>one).loop.function(both, count, strides, (<OneResult>one).loop.data)
+
+
 cdef struct Application:
     LoopFunction function
     void* data
@@ -149,3 +170,24 @@ cdef class Map(Kernel):
         allocate(call, outputs, self.dtype, inputs[0].rank, inputs[0].shape)
         apply_loop(call, self.loop, inputs, self.count, outputs)
         return DONE
+
+
+cdef class Guarded(Kernel):
+    """Declines if a loop marks any element of one input, and otherwise runs a kernel."""
+
+    cdef Kernel kernel
+    cdef ElementLoop marking
+    cdef int position
+
+    def __init__(self, Kernel kernel not None, ElementLoop marking not None, int position):
+        self.kernel, self.marking, self.position = kernel, marking, position
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Tensor* watched = inputs[self.position]
+        cdef Tensor marks
+        marks.buffer = NULL
+        allocate(call, &marks, BOOL, watched.rank, watched.shape)
+        apply_loop(call, self.marking, &watched, 1, &marks)
+        cdef bint is_marked = marks.size > 0 and memchr(marks.data, 1, marks.size) != NULL
+        release(call, &marks)
+        return DECLINED if is_marked else self.kernel.run(call, inputs, outputs)

@@ -2,3 +2,5 @@ import numpy as np
 
 erf: np.ufunc
 erfc: np.ufunc
+zeta: np.ufunc
+gamma_slope: np.ufunc

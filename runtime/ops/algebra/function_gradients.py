@@ -3,9 +3,11 @@
 import math
 
 from tensorlet.core import dtypes
-from tensorlet.ops.algebra.backpropagation import STENCIL
 from tensorlet.ops.calculus import Gradients, Term, apply, gradient, ops
 from tensorlet.ops.derivatives import broadcasting, cast, joined, shape, slopes, where
+
+_STENCIL = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}
+"""The weights of a central difference of sixth order."""
 
 
 def _over(y: Term, x: Term, root: float, limit: float) -> Term:
@@ -52,7 +54,7 @@ def _slope_by(position: int, op_name: str, inputs: list[Term], room: Term) -> Te
         )
         return value
 
-    rises = [weight * (moved(offset) - moved(-offset)) for offset, weight in STENCIL.items()]
+    rises = [weight * (moved(offset) - moved(-offset)) for offset, weight in _STENCIL.items()]
     return cast(ops.AddN(rises) / step, inputs[0].dtype)
 
 

@@ -12,6 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import loops, operands, shapes
+from tensorlet.ops.formulas import widened
 from tensorlet.ops.layers.windows import is_channels_first
 from tensorlet.ops.numeric.arithmetic import paired
 from tensorlet.ops.registry import Static, Trait, op
@@ -39,10 +40,12 @@ def _native_leaky_relu(*, T: DType, alpha: float) -> Kernel | None:
 
 
 @_activation(
-    "LeakyRelu(features: T; alpha: float = 0.2) -> activations: T", native=_native_leaky_relu
+    "LeakyRelu(features: T; alpha: float = 0.2) -> activations: T",
+    native=_native_leaky_relu,
+    widen=False,  # its loop does, a block at a time
 )
 def leaky_relu(x: Array, *, alpha: float) -> Array:
-    return np.where(x > 0, x, x * alpha)
+    return np.where(x > 0, x, widened(x) * alpha)
 
 
 @_activation("Elu(features: T) -> activations: T", loop=maps.ELU)

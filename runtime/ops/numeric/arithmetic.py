@@ -17,8 +17,9 @@ from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import loops, shapes
 from tensorlet.ops.control import variants
+from tensorlet.ops.formulas import widened
 from tensorlet.ops.operands import merge_shapes
-from tensorlet.ops.registry import AnyFunction, Static, Trait, op
+from tensorlet.ops.registry import AnyFunction, Decorated, Static, Trait, op
 from tensorlet.ops.symbols import Sizes
 
 _unary = functools.partial(op, shape=shapes.same, types=dtypes.INEXACT, traits=Trait.ELEMENTWISE)
@@ -51,8 +52,9 @@ _unary("Tanh(x: T) -> y: T", loop=maps.TANH)(np.tanh)
 _unary("Asinh(x: T) -> y: T")(np.arcsinh)
 _unary("Acosh(x: T) -> y: T")(np.arccosh)
 _unary("Atanh(x: T) -> y: T")(np.arctanh)
-_unary("Erf(x: T) -> y: T", types=dtypes.FLOATS, loop=maps.ERF, widen=True)(ufuncs.erf)
-_unary("Erfc(x: T) -> y: T", types=dtypes.FLOATS, loop=maps.ERFC, widen=True)(ufuncs.erfc)
+_special = functools.partial(_unary, types=dtypes.FLOATS, widen=True)
+_special("Erf(x: T) -> y: T", loop=maps.ERF, loops=loops.from_table(ufuncs.erf))(ufuncs.erf)
+_special("Erfc(x: T) -> y: T", loop=maps.ERFC, loops=loops.from_table(ufuncs.erfc))(ufuncs.erfc)
 
 _symmetric("Add(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"})(np.add)
 _symmetric("AddV2(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"}, loop=maps.ADD)(np.add)
@@ -61,7 +63,9 @@ _symmetric("Mul(x: T, y: T) -> z: T", loop=maps.MULTIPLY)(np.multiply)
 _binary("RealDiv(x: T, y: T) -> z: T", types=dtypes.INEXACT, loop=maps.DIVIDE)(np.divide)
 _symmetric("Maximum(x: T, y: T) -> z: T", types=dtypes.REALS, loop=maps.MAXIMUM)(np.maximum)
 _symmetric("Minimum(x: T, y: T) -> z: T", types=dtypes.REALS, loop=maps.MINIMUM)(np.minimum)
-_binary("Pow(x: T, y: T) -> z: T")(np.power)
+_binary("Pow(x: T, y: T) -> z: T", loops=loops.on_integers("power"), refuses=lambda y: y < 0)(
+    np.power
+)
 _binary("Atan2(y: T, x: T) -> z: T", types=dtypes.FLOATS)(np.arctan2)
 _binary("NextAfter(x1: T, x2: T) -> output: T", types=dtypes.FLOATS)(np.nextafter)
 
@@ -101,29 +105,36 @@ def _checked_divisor(x: Array, y: Array) -> Array:
     return y
 
 
-@_binary("Mod(x: T, y: T) -> z: T", types=dtypes.REALS, ufunc=np.fmod)
-@_binary("TruncateMod(x: T, y: T) -> z: T", types=dtypes.REALS)
+def _division(declaration: str, loop_name: str, **options: Any) -> Callable[[Decorated], Decorated]:
+    options = {"types": dtypes.REALS, "loops": loops.on_integers(loop_name)} | options
+    return _binary(declaration, refuses=lambda y: y == 0, **options)
+
+
+@_division("Mod(x: T, y: T) -> z: T", "fmod")
+@_division("TruncateMod(x: T, y: T) -> z: T", "fmod")
 def truncate_mod(x: Array, y: Array) -> Any:
     return np.fmod(x, _checked_divisor(x, y))
 
 
-@_binary("FloorMod(x: T, y: T) -> z: T", types=dtypes.REALS, ufunc=np.remainder)
+@_division("FloorMod(x: T, y: T) -> z: T", "remainder", widen=True)
 def floor_mod(x: Array, y: Array) -> Any:
-    return np.remainder(x, _checked_divisor(x, y))
+    # A zero keeps the sign of x, where NumPy's remainder gives it that of y.
+    rest = truncate_mod(x, y)
+    return np.where((rest != 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
 
 
-@_binary("FloorDiv(x: T, y: T) -> z: T", types=dtypes.REALS, ufunc=np.floor_divide)
+@_division("FloorDiv(x: T, y: T) -> z: T", "floor_divide")
 def floor_div(x: Array, y: Array) -> Any:
     # The rounded quotient is floored, so 1 // 0.1 is 10, where NumPy's floor_divide gives 9.
     return x // _checked_divisor(x, y) if _is_integer(x) else np.floor(x / y)
 
 
-@_binary("TruncateDiv(x: T, y: T) -> z: T", types=dtypes.REALS)
+@_division("TruncateDiv(x: T, y: T) -> z: T", "truncate_divide")
 def truncate_div(x: Array, y: Array) -> Any:
     return (x - truncate_mod(x, y)) // y if _is_integer(x) else np.trunc(x / y)
 
 
-@_binary("Div(x: T, y: T) -> z: T")
+@_division("Div(x: T, y: T) -> z: T", "truncate_divide", types=dtypes.NUMBERS)
 def div(x: Array, y: Array) -> Any:
     return truncate_div(x, y) if _is_integer(x) else x / y
 
@@ -185,16 +196,10 @@ def paired(declaration: str, types: frozenset[str]) -> Callable[[AnyFunction], N
         def native(*, T: DType, alpha: float | None = None) -> Kernel | None:
             return loops.map_kernel(bound(alpha), 2, T)
 
-        @op(
-            declaration,
-            shape=lambda *pair: _common_shape(pair),
-            types=types,
-            native=native,
-            widen=True,
-        )
+        @op(declaration, shape=lambda *pair: _common_shape(pair), types=types, native=native)
         def kernel(x: Array, y: Array, *, alpha: float | None = None) -> Any:
             merge_shapes([x.shape, y.shape])
-            return bound(alpha)(x, y)
+            return bound(alpha)(widened(x), widened(y))
 
     return declare
 

@@ -11,6 +11,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import shapes
+from tensorlet.ops.loops import on_integers
 from tensorlet.ops.operands import merge_shapes, single
 from tensorlet.ops.registry import Effect, Static, Trait, op
 from tensorlet.ops.symbols import Sizes
@@ -41,15 +42,17 @@ _symmetric("BitwiseOr(x: T, y: T) -> z: T", types=dtypes.INTEGERS)(np.bitwise_or
 _symmetric("BitwiseXor(x: T, y: T) -> z: T", types=dtypes.INTEGERS)(np.bitwise_xor)
 
 
-def _shift(direction: np.ufunc, x: Array, y: Array) -> Any:
-    return direction(x, np.clip(y, 0, 8 * x.itemsize - 1))
+def _shift(declaration: str, direction: np.ufunc) -> None:
+    @_bitwise(declaration, loops=on_integers(direction.__name__))
+    def shift(x: Array, y: Array) -> Any:
+        return direction(x, np.clip(y, 0, 8 * x.itemsize - 1))
 
 
-_bitwise("LeftShift(x: T, y: T) -> z: T")(functools.partial(_shift, np.left_shift))
-_bitwise("RightShift(x: T, y: T) -> z: T")(functools.partial(_shift, np.right_shift))
+_shift("LeftShift(x: T, y: T) -> z: T", np.left_shift)
+_shift("RightShift(x: T, y: T) -> z: T", np.right_shift)
 
 
-@_bitwise("PopulationCount(x: T) -> y: uint8")
+@_bitwise("PopulationCount(x: T) -> y: uint8", loops=on_integers("count_ones"))
 def population_count(x: Array) -> Array:
     # NumPy counts the bits of a signed number's absolute value.
     return np.asarray(np.bitwise_count(x.view(f"u{x.itemsize}")))

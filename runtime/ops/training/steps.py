@@ -17,7 +17,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import shapes
-from tensorlet.ops.formulas import formula_of
+from tensorlet.ops.formulas import formula_of, widened
 from tensorlet.ops.operands import check_indices
 from tensorlet.ops.registry import Effect, op
 from tensorlet.ops.signature import parse
@@ -121,7 +121,7 @@ def _writer(step: _Step, dtype: DType, **options: bool) -> Update | None:
     names = [name for name in step.names if name != "indices"]
 
     def apply(*terms: Any) -> tuple[Any, ...]:
-        results = step.func(*(term.widened() for term in terms), **options)
+        results = step.func(*map(widened, terms), **options)
         return tuple(result.astype(dtype) for result in results)
 
     formula = formula_of(apply, [dtype] * (step.cell_count + len(names)))

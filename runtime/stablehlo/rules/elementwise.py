@@ -167,7 +167,7 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
     if not is_integer(x.dtype):
         return as_sigmoid(x / y) or x / y
     divisor, is_zero = _safe_divisor(y)
-    quotient = (x if x.dtype.kind == "u" else x - apply("Mod", x, divisor)) // divisor
+    quotient = apply("Div", x, divisor)
     all_ones = np.iinfo(x.dtype).max if x.dtype.kind == "u" else -1
     return quotient if is_zero is None else select(is_zero, all_ones, quotient)
 

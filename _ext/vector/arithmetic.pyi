@@ -1,0 +1,3 @@
+from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
+
+def loop(name: str, dtype: int) -> ElementLoop | None: ...
