@@ -176,3 +176,14 @@ def test_constants_fold_and_equal_nodes_merge():
 def test_a_mask_of_ones_is_dropped_only_from_its_own_tensor():
     assert steady_steps(lambda x: tf.sin(x) * tf.ones_like(tf.sin(x)), X) == ["Sin"]
     check(lambda x, gain: gain * tf.ones_like(x), X, GAIN)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("size", [19, 5, -1])
+def test_indices_that_count_from_the_end_join_their_gather(dtype, size):
+    def take(x, indices):
+        return tf.gather(x, tf.where(indices < 0, indices + size, indices), axis=1)
+
+    for indices in ([0, 18, 3], [2, -1, -19], [1, -20], [19], [], -2, 7):
+        check(take, X, np.array(indices, dtype))
+    assert steady_steps(take, X, np.array([0, 4])) == ["WrappedGather"]

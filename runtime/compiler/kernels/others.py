@@ -1,14 +1,28 @@
 """Rules that choose the remaining kernels, and that undo canonical forms which cost a step."""
 
+import numpy as np
+
 from tensorlet._ext.kernels.arrays import routing
+from tensorlet._ext.kernels.arrays.gathering import Gather
+from tensorlet._ext.kernels.arrays.wrapping import Wrapping
 from tensorlet._ext.vector import rows
 from tensorlet.compiler.kernels.fused import KernelSpec, emit_layer, fused_op, stand_ins
 from tensorlet.compiler.layers import FINISHED, STANDARDIZE, Layer
-from tensorlet.compiler.patterns import is_float32, made_by, made_with, rank_of, reduced_axes
+from tensorlet.compiler.patterns import (
+    is_float32,
+    listed,
+    made_by,
+    made_with,
+    match,
+    rank_of,
+    reduced_axes,
+)
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
+from tensorlet.core.dtypes import Array
 from tensorlet.graph.form import Graph, Node, Value
-from tensorlet.ops.registry import Trait
+from tensorlet.ops.arrays.gathering import gather, gather_shape
+from tensorlet.ops.registry import Op, Trait
 
 rule = RuleSet()
 
@@ -36,6 +50,34 @@ def select_rows(rewriter: Rewriter, node: Node) -> Value | None:
     return rewriter.add(
         Node(fused_op("Select"), node.inputs, attrs, node.dtypes, node.name, node.origin)
     )[0]
+
+
+def _wrapped_gather(
+    x: Array, indices: Array, axis: Array, size: Array, *, batch_dims: int
+) -> Array:
+    return gather(x, np.where(indices < 0, indices + size, indices), axis, batch_dims=batch_dims)
+
+
+_WRAPPED_GATHER = Op(
+    "WrappedGather(x: T, indices: Tindices, axis: Taxis, size: Tindices; batch_dims: int) -> y: T",
+    _wrapped_gather,
+    shape=lambda *inputs, batch_dims: gather_shape(*inputs[:3], batch_dims=batch_dims),
+    native=lambda *, batch_dims: Wrapping(Gather(has_axis=True, batch_dims=batch_dims)),
+)
+_WRAPPED = ("SelectV2", ("Less", "indices", "zero"), ("AddV2", "indices", "size"), "indices")
+
+
+@rule("GatherV2")
+def wrapped_gather(rewriter: Rewriter, node: Node) -> Value | None:
+    """Keras's embeddings, like NumPy's indexing, let indices count from the end."""
+    x, wrapped, axis = node.inputs
+    found = match(_WRAPPED, wrapped)
+    if not found or listed(found["zero"], 0) != 0 or rank_of(found["size"]) != 0:
+        return None
+    if not rewriter.has_one_user(wrapped):
+        return None
+    inputs = x, found["indices"], axis, found["size"]
+    return rewriter.emit(_WRAPPED_GATHER, *inputs, batch_dims=node.attrs["batch_dims"])
 
 
 @rule("Square")
