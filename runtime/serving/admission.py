@@ -2,13 +2,13 @@
 
 import asyncio
 from time import monotonic
-from typing import Self
 
+from tensorlet._ext.tickets import Ledger, Ticket
 from tensorlet.core import errors
 from tensorlet.core.errors import OpError
 from tensorlet.exchange.values import BAD_VALUE
 from tensorlet.serving.config import Capacity
-from tensorlet.serving.metrics import Labels, Metrics
+from tensorlet.serving.metrics import Metrics
 from tensorlet.serving.repository import Repository
 
 _DEADLINE_CHECK_SECONDS = 0.05
@@ -18,14 +18,13 @@ class TooLargeError(errors.ResourceExhaustedError):
     """A request is beyond the limit on one request's size."""
 
 
-class Gate:
-    """The requests that have begun and are not yet answered, oldest first, and their bytes."""
+class Gate(Ledger):
+    """What a request causes while it holds its ticket leaves as an OpError."""
 
     def __init__(self, capacity: Capacity, repository: Repository) -> None:
+        super().__init__(capacity.requests, capacity.request_bytes)
         self.capacity = capacity
-        self.tickets: dict[Ticket, None] = {}
-        self.bytes = 0
-        self.metrics = Metrics(repository, self.tickets)
+        self.metrics = Metrics(repository, self)
 
     def check_size(self, size: int) -> None:
         if size > self.capacity.request_bytes:
@@ -41,65 +40,32 @@ class Gate:
             for ticket in self.tickets:
                 if ticket.start > latest_start:
                     break
-                if ticket.task and not ticket.is_late:
+                if not ticket.is_late:
                     ticket.is_late = ticket.task.cancel()
 
+    def _check_bytes(self, size: int, total: int) -> None:
+        self.check_size(size)
+        if total > self.capacity.total_bytes:
+            raise errors.UnavailableError(f"the queue is full, with {self.bytes:,} bytes")
 
-class Ticket:
-    """Holds a request's place while it is entered. What the request causes leaves as an OpError."""
-
-    __slots__ = ("_gate", "_labels", "is_late", "size", "start", "task")
-
-    def __init__(self, gate: Gate, labels: Labels) -> None:
-        self._gate = gate
-        self._labels = labels
-        self.task = asyncio.current_task()
-        self.start = monotonic()
-        self.size = 0
-        self.is_late = False
-
-    def __enter__(self) -> Self:
-        gate = self._gate
-        if len(gate.tickets) >= gate.capacity.requests:
-            gate.metrics.record_failure(self._labels, errors.UnavailableError.error_code)
-            raise errors.UnavailableError(
-                f"the queue is full, with {len(gate.tickets)} requests (--max_queued_requests)"
-            )
-        gate.tickets[self] = None
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
-        gate = self._gate
-        del gate.tickets[self]
-        gate.bytes -= self.size
-        if error is None:
-            gate.metrics.record(self._labels, monotonic() - self.start)
-            return
-        if isinstance(error, OpError):
-            gate.metrics.record_failure(self._labels, error.error_code)
-            return
-        kind, message = self._explain(error)
-        gate.metrics.record_failure(self._labels, kind.error_code)
+    def _fail(self, ticket: Ticket, error: BaseException | None) -> None:
+        kind, message = self._explain(ticket, error)
+        self.metrics.record_failure(ticket.labels, kind.error_code)
         if message:
             raise kind(message) from None
 
-    def reserve(self, size: int) -> None:
-        """Raises the bytes that the request holds to `size`."""
-        gate = self._gate
-        total = gate.bytes + size - self.size
-        if total > gate.capacity.request_bytes:
-            gate.check_size(size)
-            if total > gate.capacity.total_bytes:
-                raise errors.UnavailableError(f"the queue is full, with {gate.bytes:,} bytes")
-        gate.bytes, self.size = total, size
-
-    def _explain(self, error: BaseException) -> tuple[type[OpError], str]:
-        """An error without a message goes on as it is: a client has left, or we are at fault."""
+    def _explain(self, ticket: Ticket, error: BaseException | None) -> tuple[type[OpError], str]:
+        """An error that gets no message here goes on as it is."""
+        if error is None:
+            count = f"{len(self.tickets)} requests (--max_queued_requests)"
+            return errors.UnavailableError, f"the queue is full, with {count}"
+        if isinstance(error, OpError):
+            return type(error), ""
         if isinstance(error, asyncio.CancelledError):
-            if not self.is_late or not self.task:
+            if not ticket.is_late:
                 return errors.CancelledError, ""
-            self.task.uncancel()
-            limit = f"{self._gate.capacity.seconds:g} s (--rest_api_timeout_in_ms)"
+            ticket.task.uncancel()
+            limit = f"{self.capacity.seconds:g} s (--rest_api_timeout_in_ms)"
             return errors.DeadlineExceededError, f"the request took more than {limit}"
         if isinstance(error, BAD_VALUE):
             return errors.InvalidArgumentError, str(error)

@@ -1,9 +1,8 @@
 """Prometheus metrics, under Serving's names where it has them."""
 
-import bisect
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sized
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from grpc import StatusCode
@@ -16,11 +15,10 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from tensorlet._ext.tickets import MICROSECONDS, Ledger
 from tensorlet.serving.repository import Repository
 
 STATUS_CODES = {code.value[0]: code for code in StatusCode}
-
-_MICROSECONDS = [10 * 1.8**power for power in range(33)]
 
 
 class Labels(NamedTuple):
@@ -32,22 +30,13 @@ class Labels(NamedTuple):
 class Metrics(Collector):
     """Only the event loop counts, so plain numbers do, at a fraction of the library's cost."""
 
-    def __init__(self, repository: Repository, queue: Sized) -> None:
+    def __init__(self, repository: Repository, ledger: Ledger) -> None:
         self._repository = repository
-        self._queue = queue
+        self._ledger = ledger
         self._failures: Counter[tuple[str, int]] = Counter()
-        # The count in each bucket, then the count beyond them, then the sum.
-        self._latencies: dict[Labels, list[float]] = defaultdict(
-            lambda: [0] * (len(_MICROSECONDS) + 2)
-        )
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
-
-    def record(self, labels: Labels, seconds: float) -> None:
-        latencies = self._latencies[labels]
-        latencies[bisect.bisect_left(_MICROSECONDS, seconds * 1e6)] += 1
-        latencies[-1] += seconds * 1e6
 
     def record_failure(self, labels: Labels, code: int) -> None:
         is_known = labels.model in self._repository.models  # Clients can make up endless names.
@@ -62,8 +51,8 @@ class Metrics(Collector):
             ":tensorflow:serving:request_count", "Requests.", labels=["model_name", "status"]
         )
         outcomes = self._failures.copy()
-        for labels, latencies in self._latencies.items():
-            outcomes[labels.model, 0] += int(sum(latencies[:-1]))
+        for labels, latencies in self._ledger.latencies.items():
+            outcomes[labels.model, 0] += sum(latencies.counts)
         for (name, code), count in outcomes.items():
             counts.add_metric([name, STATUS_CODES[code].name], count)
         yield counts
@@ -73,10 +62,10 @@ class Metrics(Collector):
             "Microseconds that successful requests took.",
             labels=["model_name", "API", "entrypoint"],
         )
-        bounds = [*map(str, _MICROSECONDS), "+Inf"]
-        for labels, (*buckets, total) in self._latencies.items():
-            cumulative = list(zip(bounds, itertools.accumulate(buckets), strict=True))
-            histogram.add_metric(labels, cumulative, total)
+        bounds = [*map(str, MICROSECONDS), "+Inf"]
+        for labels, latencies in self._ledger.latencies.items():
+            cumulative = list(zip(bounds, itertools.accumulate(latencies.counts), strict=True))
+            histogram.add_metric(labels, cumulative, latencies.total)
         yield histogram
 
         versions = GaugeMetricFamily(
@@ -89,4 +78,5 @@ class Metrics(Collector):
                 if number in model.versions or status.status.error_code:
                     versions.add_metric([name, str(number)], number in model.versions)
         yield versions
-        yield GaugeMetricFamily("tensorlet_queued_requests", "Not yet answered.", len(self._queue))
+        queued = len(self._ledger.tickets)
+        yield GaugeMetricFamily("tensorlet_queued_requests", "Not yet answered.", queued)

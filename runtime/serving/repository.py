@@ -31,11 +31,17 @@ class Choice(NamedTuple):
 
 
 class Model:
-    """A base path. `versions` has those that are served, newest first."""
+    """A base path.
+
+    Attributes:
+        versions: Those that are served, newest first.
+        choices: The same, under every choice that leads to one.
+    """
 
     def __init__(self, config: ModelConfig, loader: Loader) -> None:
         self.config = config
         self.versions: Mapping[int, Version] = {}
+        self.choices: Mapping[Choice, Version] = {}
         self.statuses: Mapping[int, ModelVersionStatus] = {}
         self._loader = loader
         self._seen: dict[Path, Hashable] = {}  # each folder's files at the last refresh
@@ -88,10 +94,12 @@ class Model:
         return version
 
     def _publish(self, versions: Mapping[int, Version], config: ModelConfig) -> None:
-        previous = self.versions
-        self.versions = {**versions, **previous, **versions}
-        self.config = config  # while both the old labels' versions and the new ones' are there
-        self.versions = versions
+        previous, name = self.versions, config.name
+        numbers = {Choice(name, label=label): each for label, each in config.version_labels.items()}
+        numbers |= {Choice(name, number): number for number in versions}
+        numbers[Choice(name)] = max(versions, default=-1)
+        self.choices = {key: versions[each] for key, each in numbers.items() if each in versions}
+        self.config, self.versions = config, versions
         for number, version in versions.items():
             if previous.get(number) is not version:
                 self._report(number, "AVAILABLE")
@@ -162,14 +170,9 @@ class Repository:
 
     def find(self, choice: Choice) -> Version:
         model = self.models.get(choice.name)
-        number = self._number(choice)
-        versions = model.versions if model else {}
-        if (
-            version := next(iter(versions.values()), None)
-            if number is None
-            else versions.get(number)
-        ):
+        if version := model and model.choices.get(choice):
             return version
+        number = self._number(choice)
         name = f"{choice.name:.200}"
         request = f"Latest({name})" if number is None else f"Specific({name}, {number})"
         raise NotFoundError(f"Servable not found for request: {request}")

@@ -1,17 +1,19 @@
 """Serving's REST API, as an ASGI application."""
 
 import asyncio
+import dataclasses
 import functools
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from tensorlet._ext.tickets import Ticket
 from tensorlet.core import errors
 from tensorlet.core.display import inert
 from tensorlet.core.errors import OpError
 from tensorlet.serving import rest_json
-from tensorlet.serving.admission import Gate, Ticket, TooLargeError
+from tensorlet.serving.admission import Gate, TooLargeError
 from tensorlet.serving.metrics import Labels
 from tensorlet.serving.repository import Choice, Repository
 from tensorlet.serving.scheduler import Scheduler
@@ -51,10 +53,12 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 
-class _Route(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Route:
     verb: str
     choice: Choice
     labels: Labels
+    is_predict: bool
 
 
 @functools.lru_cache(256)
@@ -64,7 +68,8 @@ def _route(path: str) -> _Route | None:
     number = int(match["number"]) if match["number"] else None
     choice = Choice(match["name"] or "", number, match["label"])
     method = (match["method"] or match["metadata"] or "status").title()
-    return _Route("POST" if match["method"] else "GET", choice, Labels(choice.name, method, "REST"))
+    verb = "POST" if match["method"] else "GET"
+    return _Route(verb, choice, Labels(choice.name, method, "REST"), method == "Predict")
 
 
 class RestApi:
@@ -86,7 +91,19 @@ class RestApi:
         status, kind = 200, _JSON
         try:
             if route and route.verb == verb == "POST":
-                body = await self._infer(route, scope, receive)
+                with self._gate.admit(route.labels) as ticket:
+                    event = await receive()
+                    request = event.get("body", b"")
+                    if event.get("more_body"):
+                        request = await self._read_rest(request, ticket, scope, receive)
+                    ticket.reserve(len(request))
+                    body = None
+                    if route.is_predict and not self._scheduler.is_batching:
+                        lane = self._repository.find(route.choice).quick_lane
+                        if order := lane.submit(request, rest_json.prediction):
+                            await order
+                            body = order.answer()
+                    body = body or await self._infer(route, request, ticket)
             elif path in self._metrics_paths:
                 kind, body = _TEXT, self._gate.metrics.page()
             else:
@@ -95,25 +112,19 @@ class RestApi:
             is_too_large = isinstance(error, TooLargeError)
             status = 413 if is_too_large else _HTTP_STATUSES.get(error.error_code, 500)
             body = rest_json.dumps({"error": error.message.encode(errors="replace").decode()})
-        # The other requests that are ready then run before any is sent, while caches are warm.
-        await asyncio.sleep(0)
         headers = [kind, (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _infer(self, route: _Route, scope: Event, receive: Receive) -> bytes:
-        with Ticket(self._gate, route.labels) as ticket:
-            event = await receive()
-            body = event.get("body", b"")
-            if event.get("more_body"):
-                body = await self._read_rest(body, ticket, scope, receive)
+    async def _infer(self, route: _Route, body: bytes, ticket: Ticket) -> bytes:
+        if body.startswith(_GZIP_MAGIC):
+            body = await asyncio.to_thread(_unzip, body, self._gate.capacity.request_bytes + 1)
             ticket.reserve(len(body))
-            if body.startswith(_GZIP_MAGIC):
-                body = await asyncio.to_thread(_unzip, body, self._gate.capacity.request_bytes + 1)
-                ticket.reserve(len(body))
-            read, version = _READERS[route.labels.method], self._repository.find(route.choice)
-            answer: bytes = await self._scheduler.answer(read, version, body, len(body))
-            return answer
+        read, version = _READERS[route.labels.method], self._repository.find(route.choice)
+        answer: bytes = await self._scheduler.answer(read, version, body, len(body))
+        # The other requests that are ready then run before any is sent, while caches are warm.
+        await asyncio.sleep(0)
+        return answer
 
     async def _read_rest(
         self, first: bytes, ticket: Ticket, scope: Event, receive: Receive

@@ -1,5 +1,6 @@
 """The bodies of REST requests and responses."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,7 @@ import orjson
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from tensorlet._ext.nested import from_columns, from_rows
+from tensorlet._ext.predict_writer import PredictWriter
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import InvalidArgumentError, require
@@ -16,20 +17,21 @@ from tensorlet.exchange.records import example_of
 from tensorlet.protos.serving_pb2 import ModelVersionStatus
 from tensorlet.serving import examples
 from tensorlet.serving.metrics import STATUS_CODES
-from tensorlet.serving.version import Endpoint, Job, Version
+from tensorlet.serving.version import Job, Version
 
 _MAX_CONTEXT_BYTES = 1 << 30  # once repeated for each example
 
 
 def predict(version: Version, body: bytes) -> Job:
-    request = serving_json.check_request(_parse(body))
-    endpoint = version.endpoint(_signature_name(request), InvalidArgumentError)
-    inputs = _regular_inputs(endpoint, request)
-    if inputs is None:
-        inputs = serving_json.request_inputs(endpoint.signature, request)
-        values.require_inputs(endpoint.signature, inputs)
-    count = serving_json.instance_count(request)
-    return Job(endpoint, inputs, lambda results: dumps(serving_json.response(results, count)))
+    name, inputs, count = version.reader.read(body) or _read_any(version, body)
+    endpoint = version.endpoint(name, InvalidArgumentError)
+    return Job(endpoint, inputs, lambda results: prediction(results, count))
+
+
+prediction = PredictWriter(
+    write_numbers=functools.partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY),
+    write_any=lambda results, count: dumps(serving_json.response(results, count)),
+).write
 
 
 def classify(version: Version, body: bytes) -> Job:
@@ -73,17 +75,14 @@ def _signature_name(request: dict[str, Any]) -> str:
     return name
 
 
-def _regular_inputs(endpoint: Endpoint, request: dict[str, Any]) -> dict[str, Array] | None:
-    """The inputs of a request that has nothing unusual or wrong in it."""
-    if "inputs" in request:
-        arrays = from_columns(given := request["inputs"], endpoint.dtypes)
-    elif type(given := request["instances"]) is list and given:
-        arrays = from_rows(given, endpoint.dtypes)
-    else:
-        return None
-    if arrays is None and len(endpoint.dtypes) == 1:
-        return from_columns(dict.fromkeys(endpoint.dtypes, given), endpoint.dtypes)
-    return arrays
+def _read_any(version: Version, body: bytes) -> tuple[str, dict[str, Array], int | None]:
+    """As the native reader, for what that declines: rarer forms, and faults."""
+    request = serving_json.check_request(_parse(body))
+    name = _signature_name(request)
+    signature = version.endpoint(name, InvalidArgumentError).signature
+    inputs = serving_json.request_inputs(signature, request)
+    values.require_inputs(signature, inputs)
+    return name, inputs, serving_json.instance_count(request)
 
 
 def _examples(body: bytes) -> tuple[str, list[bytes]]:

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from tensorlet.core.errors import InvalidArgumentError, OpError, require
 from tensorlet.protos import serving_pb2 as pb
 from tensorlet.serving import messages
-from tensorlet.serving.admission import Gate, Ticket
+from tensorlet.serving.admission import Gate
 from tensorlet.serving.metrics import STATUS_CODES, Labels
 from tensorlet.serving.repository import Choice, Repository
 from tensorlet.serving.scheduler import Scheduler
@@ -41,7 +41,7 @@ class RpcApi:
     def _inference(self, method: str, kind: Any, read: Callable[[Version, Any], Job]) -> Any:
         async def infer(request: Any, size: int) -> Any:
             choice = _choice(request.model_spec)
-            with Ticket(self._gate, Labels(choice.name, method, "GRPC")) as ticket:
+            with self._gate.admit(Labels(choice.name, method, "GRPC")) as ticket:
                 ticket.reserve(max(size, messages.weight(request)))
                 version = self._repository.find(choice)
                 return await self._scheduler.answer(read, version, request, ticket.size)

@@ -12,14 +12,13 @@ from tensorlet.serving.version import Job, Version
 
 Request = TypeVar("Request")
 
-# Handing work to a thread costs more than a small model does, so quick work stays on the loop.
-_QUICK_SECONDS = 0.001
 _SMALL_BYTES = 1 << 16
 
 
 class Scheduler:
     def __init__(self, workers: int, batching: Batching | None) -> None:
         self._executor = ThreadPoolExecutor(workers, "tensorlet-serve")
+        self.is_batching = bool(batching)
         self._batcher = batching and Batcher(batching, self._executor, workers)
 
     async def answer(
@@ -39,7 +38,7 @@ class Scheduler:
                 return job.respond(results)
             if results is not None:
                 return await self._in_thread(job.respond, results)
-        if size <= job.endpoint.quick_bytes:
+        if size <= job.endpoint.pace.quick_bytes:
             return _run(job, size)
         return await self._in_thread(_run, job, size)
 
@@ -54,14 +53,7 @@ def _run(job: Job, size: int) -> Any:
     """Answers, and notes whether requests of this size are quick."""
     endpoint, start = job.endpoint, monotonic()
     answer = job.respond(endpoint.signature(**job.inputs))
-    seconds = monotonic() - start
-    # An average, or each pause of the whole process would send a crowd of requests to threads.
-    endpoint.seconds += (seconds - endpoint.seconds) / 16
-    if seconds > _QUICK_SECONDS:
-        if endpoint.seconds > _QUICK_SECONDS:
-            endpoint.quick_bytes = min(endpoint.quick_bytes, size // 2)
-    elif size > endpoint.quick_bytes and not endpoint.has_loops:
-        endpoint.quick_bytes = size
+    endpoint.pace.note(size, monotonic() - start)
     return answer
 
 

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tensorlet._ext.predict_reader import PredictReader
+from tensorlet._ext.quick_lane import Pace, QuickLane
 from tensorlet.compiler import reached
 from tensorlet.compiler.nodes import is_loop
 from tensorlet.core.dtypes import Array
@@ -23,10 +25,7 @@ class Endpoint:
 
     Attributes:
         changes_state: A call must then be made exactly once, so it is never batched or made up.
-        has_loops: A small request may then take any time.
         is_batchable: As far as is known, each output has a row for each row of the inputs.
-        quick_bytes: The size of the largest request that is known to be answered quickly.
-        seconds: How long recent calls took.
     """
 
     def __init__(self, key: str, signature: Signature) -> None:
@@ -41,12 +40,10 @@ class Endpoint:
             node.op.name for node in nodes if node.op.effect is Effect.WRITES and not node.blocks
         }
         self.changes_state = bool(writers - _HARMLESS_EFFECTS)
-        self.has_loops = any(map(is_loop, nodes))
+        self.pace = Pace(has_loops=any(map(is_loop, nodes)))
         outputs = flat_specs(signature.structured_outputs)
         has_rows = all(spec.shape is None or spec.shape[:1] == (None,) for spec in outputs)
         self.is_batchable = has_rows and not self.changes_state
-        self.quick_bytes = -1
-        self.seconds = 0.0
 
 
 @dataclasses.dataclass(slots=True)
@@ -84,6 +81,13 @@ class Version:
             raise self.faults[DEFAULT_SIGNATURE]
         if not self.endpoints:
             raise next(iter(self.faults.values()), FailedPreconditionError("it has no signatures"))
+        named = dict(self.endpoints)
+        if DEFAULT_SIGNATURE in named:
+            named[""] = named[DEFAULT_SIGNATURE]
+        self.reader = PredictReader({name: each.dtypes for name, each in named.items()})
+        self.quick_lane = QuickLane(
+            self.reader.read, {name: (each.signature, each.pace) for name, each in named.items()}
+        )
 
     def endpoint(self, key: str, absence: type[OpError]) -> Endpoint:
         """Serving's methods differ in the error that they give for an unknown signature."""

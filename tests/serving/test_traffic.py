@@ -130,3 +130,21 @@ def test_no_request_is_lost_as_versions_change(batches, scaler, tmp_path):
             sizes.append(psutil.Process(server.process.pid).memory_info().rss)
         assert server.states("m") == dict.fromkeys(range(1, 7), "END") | {7: "AVAILABLE"}
     assert sizes[-1] - sizes[1] < 8e6
+
+
+def test_quick_requests_that_arrive_together_keep_their_own_answers(server):
+    async def ask(index):
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.rest_port)
+        body = json.dumps({"signature_name": "rows", "inputs": [index]})
+        head = f"POST /v1/models/odd:predict HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
+        writer.write((head + body).encode())
+        answer = json.loads((await reader.read()).partition(b"\r\n\r\n")[2])
+        writer.close()
+        return answer.get("outputs") or "not in" in answer["error"]
+
+    async def burst():
+        return await asyncio.gather(*map(ask, range(70, 130)))
+
+    for _ in range(2):
+        squares = [{"square": [index**2], "rows": [1]} for index in range(70, 100)]
+        assert asyncio.run(burst()) == squares + [True] * 30

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorlet._ext.nested import from_columns, from_lists, from_rows
+from tensorlet._ext.nested import from_lists
 from tensorlet.exchange import values
 
 DTYPES = [np.dtype(name) for name in ("f4", "f8", "i4", "i8", "u1", "i2", "?", "O")]
@@ -29,17 +29,6 @@ def test_both_readers_agree(value):
         if (native := from_lists(value, dtype)) is not None:
             with mock.patch.object(values, "from_lists", return_value=None):
                 np.testing.assert_array_equal(native, values.as_array(value, dtype), strict=True)
-
-
-@pytest.mark.parametrize("dtype", DTYPES[:5])
-def test_rows_and_columns(dtype):
-    dtypes = {"a": dtype, "b": np.dtype(object)}
-    rows = [{"a": [1, 2], "b": "x"}, {"b": "ż", "a": [3, 4]}]
-    columns = {"a": [[1, 2], [3, 4]], "b": ["x", "ż"]}
-    for arrays in (from_rows(rows, dtypes), from_columns(columns, dtypes)):
-        np.testing.assert_array_equal(arrays["a"], np.array(columns["a"], dtype), strict=True)
-        assert arrays["b"].tolist() == [b"x", "ż".encode()]
-    assert from_rows([*rows, {"a": [5, 6], "c": "y"}], dtypes) is None
 
 
 def test_a_long_first_item_does_not_decide_the_size():
