@@ -15,15 +15,15 @@ def test_a_cancelled_or_failing_order_leaves_the_others_alone():
         return order.answer()
 
     async def together():
-        tasks = [asyncio.create_task(ask(body)) for body in (b"1", b"0", b"2", b"3")]
+        tasks = [asyncio.create_task(ask(body)) for body in (b"2", b"1", b"0", b"3")]
         await asyncio.sleep(0)
-        tasks[2].cancel()
+        tasks[0].cancel()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     lane = QuickLane(lambda body: ("", {"x": int(body)}, None), {"": (signature, pace)})
     assert lane.submit(b"1", print) is None
     pace.note(1, 0)
-    first, failed, cancelled, last = asyncio.run(together())
+    cancelled, first, failed, last = asyncio.run(together())
     assert (first, last, calls) == (12, 4, [1, 0, 3])
     assert (type(failed), type(cancelled)) == (ZeroDivisionError, asyncio.CancelledError)
 
