@@ -2,12 +2,11 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernel cimport DONE, Kernel
 from tensorlet._ext.kernels.text.text cimport (
     allocate_texts,
     append,
     is_continuation,
-    is_plain_ascii,
     mean_size,
     slice_of,
     text_of,
@@ -114,20 +113,16 @@ cdef void replace_in_room(void* context, int64_t start, int64_t stop, int worker
 cdef class Scanner(Kernel):
     cdef bytes tables
     cdef Scan scan
-    cdef bint needs_ascii
 
     def __init__(self, pattern):
         self.tables = b"".join(pattern.classes)
         self.scan.classes = <const Class*><const char*>self.tables
         self.scan.count = len(self.tables) // sizeof(Class)
         self.scan.repeats_last = pattern.repeats_last
-        self.needs_ascii = pattern.needs_ascii
 
 
 cdef class FullMatch(Scanner):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        if self.needs_ascii and not is_plain_ascii(inputs[0]):
-            return DECLINED
         allocate(call, outputs, BOOL, inputs[0].rank, inputs[0].shape)
         charge(call, 10 * outputs.size)
         cdef const Text* texts = <const Text*>inputs[0].data
@@ -171,8 +166,6 @@ cdef class Replace(Scanner):
                 self.rule.is_kept[byte] = not deletes
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        if self.needs_ascii and not is_plain_ascii(inputs[0]):
-            return DECLINED
         cdef double cost = 8 + mean_size(inputs[0]) * (0.4 if self.rule.is_bytewise else 1.5)
         cdef Replacing job
         cdef int64_t index

@@ -12,9 +12,9 @@ from tensorlet._ext.kernels.text.characters import CharacterTable
 from tensorlet.ops.text.simple_patterns import ATOM
 
 # The atoms that match exactly one character.
-_CLASS = rb"(?:\\x\{\w+\}|[\xc2-\xf4][\x80-\xbf]+|(?!\\[^\WdDsSwWpPtnvfr])(?>%b))" % ATOM.pattern
+CLASS = rb"(?:\\x\{\w+\}|[\xc2-\xf4][\x80-\xbf]+|(?!\\[^\WdDsSwWpPtnvfr])(?>%b))" % ATOM.pattern
 # An alternative that is a row of classes, of which the first must occur.
-_ALTERNATIVE = re.compile(rb"(%b)(\+?)((?:%b[+*?]?)*+)(?:\|(?!\Z)|\Z)" % (_CLASS, _CLASS), re.S)
+_ALTERNATIVE = re.compile(rb"(%b)(\+?)((?:%b[+*?]?)*+)(?:\|(?!\Z)|\Z)" % (CLASS, CLASS), re.S)
 
 
 class Classes(NamedTuple):

@@ -1,6 +1,5 @@
 """Strings that hold other data: numbers, CSV, raw tensors, base 64 and compressed bytes."""
 
-import base64
 import re
 import zlib
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from tensorlet._ext.kernels.text.base64 import Base64
 from tensorlet._ext.kernels.text.numerals import DecodeCsv, ParseNumbers
 from tensorlet._ext.numpy_context import largest_allocation
 from tensorlet.core import dtypes
@@ -40,22 +40,16 @@ def to_number(texts: Array, *, out_type: DType) -> Array:
     return parse_numbers(texts.ravel().tolist(), out_type).reshape(texts.shape)
 
 
-@op("EncodeBase64(input: string; pad: bool = False) -> output: string", shape=shapes.same)
-def encode_base64(texts: Array, *, pad: bool) -> Array:
-    unwanted = b"" if pad else b"="
-    return map_strings(lambda text: base64.urlsafe_b64encode(text).rstrip(unwanted), texts)
-
-
-@op("DecodeBase64(input: string) -> output: string", shape=shapes.same)
-def decode_base64(texts: Array) -> Array:
-    def decode(text: bytes) -> bytes:
-        digits = text.rstrip(b"=")
-        padding = b"=" * (-len(digits) % 4)
-        is_padded_well = text in (digits, digits + padding) and len(padding) < 3
-        require(is_padded_well and b"+" not in text and b"/" not in text, "invalid web-safe base64")
-        return base64.b64decode(digits + padding, altchars=b"-_", validate=True)
-
-    return map_strings(decode, texts)
+op(
+    "EncodeBase64(input: string; pad: bool = False) -> output: string",
+    shape=shapes.same,
+    native=lambda *, pad: Base64(decodes=False, pad=pad),
+)
+op(
+    "DecodeBase64(input: string) -> output: string",
+    shape=shapes.same,
+    native=lambda: Base64(decodes=True),
+)
 
 
 @op(

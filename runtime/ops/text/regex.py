@@ -1,4 +1,7 @@
-"""Regular expressions, with RE2's meaning. Simple ones run as native scans, the rest on RE2."""
+"""Regular expressions, with RE2's meaning.
+
+The simplest run as scans and need no RE2. Most others become automata, and RE2 runs the rest.
+"""
 
 import contextlib
 import functools
@@ -9,13 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
-from tensorlet._ext.kernels.text import choices, patterns
+from tensorlet._ext.kernels.choosing import Chosen
+from tensorlet._ext.kernels.text import matching, patterns
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import shapes
 from tensorlet.ops.registry import op
-from tensorlet.ops.text import class_choices
-from tensorlet.ops.text.simple_patterns import SimplePattern, simplify
+from tensorlet.ops.text.automata import compile_automaton
+from tensorlet.ops.text.simple_patterns import simplify
 from tensorlet.ops.text.strings import map_strings
 
 Spans: TypeAlias = list[tuple[int, int]]
@@ -48,12 +52,10 @@ def full_test(pattern: bytes) -> Callable[[bytes], bool]:
     return lambda text: match(text, 0, len(text))[0][0] == 0
 
 
-def _simplify(pattern: bytes) -> SimplePattern | None:
-    def ascii_members(character_class: bytes) -> bytes:
-        _compile(pattern)  # the whole may be invalid where the part is not
-        return b"".join(_compile(character_class).findall(bytes(range(128))))
-
-    return simplify(pattern, ascii_members)
+@functools.lru_cache(maxsize=64)
+def _automaton(pattern: bytes, *, whole: bool) -> matching.Automaton | None:
+    _compile(pattern)
+    return compile_automaton(pattern, full_test, whole=whole)
 
 
 class _Rewrite:
@@ -113,28 +115,34 @@ def _replace_in(text: bytes, search: Any, rewrite: _Rewrite, is_global: bool) ->
     return b"".join([*parts, text[copied:]])
 
 
-def _replace_kernel(*, pattern: bytes, rewrite: bytes, replace_global: bool) -> Kernel | None:
-    simple, parsed = _simplify(pattern), _Rewrite(rewrite)
+@functools.lru_cache(maxsize=64)
+def _replacer(pattern: bytes, rewrite: bytes, is_global: bool) -> Kernel | None:
+    simple, parsed = simplify(pattern), _Rewrite(rewrite)
     if not parsed.is_valid:
         return None
-    if (simple is None or simple.needs_ascii) and replace_global and not parsed.groups:
-        classes = class_choices.parse(pattern)
-        if classes.classes and not classes.others:
-            _compile(pattern)
-            choice = class_choices.compile_choice(full_test, classes)
-            return choices.Replace(choice, parsed.texts[0])
-    if simple is None:
+    if simple and len(parsed.groups) <= 1 and parsed.highest_group <= simple.groups:
+        return patterns.Replace(simple, tuple(parsed.texts), is_global)
+    automaton = _automaton(pattern, whole=False)
+    if automaton is None or parsed.highest_group > _compile(pattern).groups:
         return None
-    if len(parsed.groups) > 1 or parsed.highest_group > simple.groups:
-        return None
-    return patterns.Replace(simple, tuple(parsed.texts), replace_global)
+    return matching.Replace(automaton, rewrite, is_global)
+
+
+def _from_inputs(make: Callable[..., Kernel | None], count: int, *attrs: bool) -> Kernel:
+    """The pattern, and the rewrite if there is one, follow the texts."""
+
+    def choose(*scalars: Array) -> Kernel | None:
+        are_scalars = not any(each.ndim for each in scalars)
+        return make(*(each.item() for each in scalars), *attrs) if are_scalars else None
+
+    return Chosen(choose, 1, 1 + count)
 
 
 @op(
     "StaticRegexReplace(input: string; pattern: bytes, rewrite: bytes, replace_global: bool = True)"
     " -> output: string",
     shape=shapes.same,
-    native=_replace_kernel,
+    native=lambda *, pattern, rewrite, replace_global: _replacer(pattern, rewrite, replace_global),
 )
 def static_replace(texts: Array, *, pattern: bytes, rewrite: bytes, replace_global: bool) -> Array:
     search, parsed = matcher(pattern, whole=False), _Rewrite(rewrite)
@@ -147,6 +155,7 @@ def static_replace(texts: Array, *, pattern: bytes, rewrite: bytes, replace_glob
     "RegexReplace(input: string, pattern: string, rewrite: string; replace_global: bool = True)"
     " -> output: string",
     shape=shapes.same,
+    native=lambda *, replace_global: _from_inputs(_replacer, 2, replace_global),
 )
 def replace(texts: Array, pattern: Array, rewrite: Array, *, replace_global: bool) -> Array:
     require(pattern.ndim == rewrite.ndim == 0, "the pattern and the rewrite must be scalars")
@@ -155,21 +164,28 @@ def replace(texts: Array, pattern: Array, rewrite: Array, *, replace_global: boo
     )
 
 
-def _full_match_kernel(*, pattern: bytes) -> Kernel | None:
-    simple = _simplify(pattern)
-    return None if simple is None else patterns.FullMatch(simple)
+@functools.lru_cache(maxsize=64)
+def _full_matcher(pattern: bytes) -> Kernel | None:
+    if simple := simplify(pattern):
+        return patterns.FullMatch(simple)
+    automaton = _automaton(pattern, whole=True)
+    return None if automaton is None else matching.Matches(automaton)
 
 
 @op(
     "StaticRegexFullMatch(input: string; pattern: bytes) -> output: bool",
     shape=shapes.same,
-    native=_full_match_kernel,
+    native=lambda *, pattern: _full_matcher(pattern),
 )
 def static_full_match(texts: Array, *, pattern: bytes) -> Array:
     return map_strings(full_test(pattern), texts).astype(np.bool_)
 
 
-@op("RegexFullMatch(input: string, pattern: string) -> output: bool", shape=shapes.same)
+@op(
+    "RegexFullMatch(input: string, pattern: string) -> output: bool",
+    shape=shapes.same,
+    native=lambda: _from_inputs(_full_matcher, 1),
+)
 def full_match(texts: Array, pattern: Array) -> Array:
     require(pattern.ndim == 0, "the pattern must be a scalar")
     return static_full_match(texts, pattern=pattern.item())

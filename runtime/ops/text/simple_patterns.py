@@ -6,7 +6,7 @@ gives, for every first byte, the size of the character that matches there, or ze
 
 import re
 import string
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 MAX_CLASSES = 64  # a scan takes up to this many steps a byte
@@ -33,14 +33,10 @@ ATOM = re.compile(
 class SimplePattern(NamedTuple):
     classes: list[bytes]
     repeats_last: bool
-    needs_ascii: bool  # the tables are right only for ASCII text
     groups: int
 
 
-def simplify(
-    pattern: bytes, ascii_members: Callable[[bytes], Collection[int]]
-) -> SimplePattern | None:
-    """`ascii_members` is asked about the classes that only a full engine knows."""
+def simplify(pattern: bytes) -> SimplePattern | None:
     groups = int(pattern.startswith(b"(") and pattern.endswith(b")"))
     body = pattern[1:-1] if groups else pattern
     atoms: list[bytes] = []
@@ -53,15 +49,8 @@ def simplify(
         return None
     if repeats_last and atoms[-1][0] not in _ASCII:
         return None
-    classes, needs_ascii = [], False
-    for text in atoms:
-        table = _compile_atom(text)
-        if table is None:
-            if not text.startswith((b"[", rb"\p", rb"\P")):
-                return None
-            table, needs_ascii = _table(ascii_members(text)), True
-        classes.append(table)
-    return SimplePattern(classes, repeats_last, needs_ascii, groups)
+    classes = list(filter(None, map(_compile_atom, atoms)))
+    return SimplePattern(classes, repeats_last, groups) if len(classes) == len(atoms) else None
 
 
 def _is_utf8(text: bytes) -> bool:
