@@ -1,7 +1,8 @@
 """Reference-counted buffers, recycled within a call and from one call to the next.
 
 A steady stream of calls allocates nothing. The buffer freed last is reused first, while it is
-still in the cache.
+still in the cache. The memory of a large result comes back once Python has dropped it, since the
+system would take it away and then clear each page anew.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
@@ -28,6 +29,9 @@ cdef extern from "<sys/mman.h>":
     int MADV_HUGEPAGE
     int madvise(void* address, size_t size, int advice) nogil
 
+cdef extern from "atomics.h" nogil:
+    int64_t atomic_swap(int64_t* target, int64_t value)
+
 cdef extern from "poison.h" nogil:
     void poison(const char* address, size_t size)
     void unpoison(const char* address, size_t size)
@@ -37,9 +41,18 @@ cdef enum:
     PAGE = 4096
     HUGE_PAGE = 2 << 20
     MOST_IDLE_BYTES = 256 << 20
+    MOST_RETURNED = 1024  # buffers, which are searched one by one
 
 cdef int64_t MOST_ELEMENTS = (<int64_t>1) << 48
 cdef Call* idle_calls = NULL
+
+cdef struct Returned:  # the memory of dropped results
+    int64_t is_busy  # whoever finds it so does without
+    int64_t count
+    int64_t size
+    Buffer* first
+
+cdef Returned returned
 
 
 cdef Call* open_call() except NULL:
@@ -129,17 +142,69 @@ cdef Buffer* create(Call* call, int64_t capacity) except NULL nogil:
     return buffer
 
 
+cdef inline Buffer* remove_returned(Buffer** link) noexcept nogil:
+    returned.count -= 1
+    returned.size -= link[0].capacity
+    return pop(link)
+
+
+cdef Buffer* take_returned(int64_t size, int64_t most) noexcept nogil:
+    """The closest fit. If there is none, one that is a little too small makes way for a new one."""
+    cdef Buffer** link = &returned.first
+    cdef Buffer** closest = NULL
+    cdef Buffer** outgrown = NULL
+    cdef Buffer* buffer = NULL
+    if atomic_swap(&returned.is_busy, True):
+        return NULL
+    while link[0] != NULL and most >= size:
+        if size <= link[0].capacity <= most:
+            closest, most = link, link[0].capacity - PAGE
+        elif link[0].capacity < size < 2 * link[0].capacity:
+            outgrown = link
+        link = &link[0].next
+    if closest != NULL:
+        buffer = remove_returned(closest)
+    elif outgrown != NULL:
+        destroy(remove_returned(outgrown))
+    atomic_swap(&returned.is_busy, False)
+    return buffer
+
+
+cdef void give_back(object capsule) noexcept:
+    """Keeps the memory of a dropped result, and lets go of the oldest if there is too much."""
+    cdef Buffer* buffer = <Buffer*>PyCapsule_GetPointer(capsule, NULL)
+    cdef Buffer** link = &returned.first
+    cdef bint is_worth_keeping = LARGEST_SMALL < buffer.capacity <= MOST_IDLE_BYTES
+    if not is_worth_keeping or atomic_swap(&returned.is_busy, True):
+        destroy(buffer)
+        return
+    poison(buffer.memory, buffer.capacity + ALIGNMENT)
+    push(link, buffer)
+    returned.count += 1
+    returned.size += buffer.capacity
+    while returned.count > MOST_RETURNED or returned.size > MOST_IDLE_BYTES:
+        link = &returned.first
+        while link[0].next != NULL:
+            link = &link[0].next
+        destroy(remove_returned(link))
+    atomic_swap(&returned.is_busy, False)
+
+
 cdef Buffer* take_large(Call* call, int64_t size) except NULL nogil:
     cdef Buffer** link = &call.large
     cdef Buffer** outgrown = NULL
     # What a larger buffer wastes counts against the limit, so it must be a small part of that.
     cdef int64_t most = min(8 * size, size + PAGE + (call.memory_limit - call.live_bytes) // 64)
+    most = min(most, call.memory_limit - call.live_bytes)
     while link[0] != NULL:
         if link[0].capacity < size:
             outgrown = link
-        elif link[0].capacity <= min(most, call.memory_limit - call.live_bytes):
+        elif link[0].capacity <= most:
             return pop(link)
         link = &link[0].next
+    cdef Buffer* buffer = take_returned(size, min(most, 2 * size - 1))
+    if buffer != NULL:
+        return buffer
     # Replacing a buffer, rather than adding one, keeps growing shapes from piling them up.
     if outgrown != NULL:
         destroy(pop(outgrown))
@@ -293,13 +358,14 @@ cdef Buffer* keep(Call* call, object keeper, int64_t size) except NULL:
     return buffer
 
 
-cdef void free_capsule(object capsule) noexcept:
-    free(PyCapsule_GetPointer(capsule, NULL))
-
-
 cdef object disown(Buffer* buffer):
+    cdef Buffer* header
     if buffer.memory != NULL:
-        capsule = PyCapsule_New(buffer.memory, NULL, free_capsule)
+        header = <Buffer*>calloc(1, sizeof(Buffer))
+        if header == NULL:
+            raise MemoryError
+        header.memory, header.capacity = buffer.memory, buffer.capacity
+        capsule = PyCapsule_New(header, NULL, give_back)
         Py_INCREF(capsule)
         buffer.keeper = <PyObject*>capsule
         buffer.memory = NULL
