@@ -7,6 +7,7 @@ from array_checks import check, with_specials
 from oracle import assert_same, random_array
 from programs import Program, normal, observed
 
+import tensorlet as tl
 from tensorlet.engine.eager import _cached_plan, call_op
 
 
@@ -31,6 +32,31 @@ def test_convolution_gradients(depth, columns, size, stride):
     name = "DepthwiseConv2dNativeBackprop"
     check_natively(f"{name}Filter", input=images, filter_sizes=np.int32(filters.shape), **window)
     check_natively(f"{name}Input", input_sizes=np.int32(images.shape), filter=filters, **window)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 6])
+@pytest.mark.parametrize(
+    ("pixels", "depth", "columns"), [(1100, 20, 9), (300, 410, 70), (270, 50, 850), (3, 700, 600)]
+)
+def test_filter_gradient_is_shared_out_along_any_side(pixels, depth, columns, threads, tmp_path):
+    x, dy = normal(pixels, depth), normal(pixels, columns, seed=1)
+    function = tl.function(
+        lambda x, dy: tl.raw_ops.Conv2DBackpropFilter(
+            input=x[None, None],
+            filter_sizes=[1, 1, depth, columns],
+            out_backprop=dy[None, None],
+            strides=[1] * 4,
+            padding="VALID",
+        )
+    )
+    tl.save(tl.Module(), tmp_path, signatures=function.get_concrete_function(x, dy))
+    (found,) = (
+        tl.Runtime(threads=threads)
+        .load(tmp_path)
+        .signatures["serving_default"](x=x, dy=dy)
+        .values()
+    )
+    np.testing.assert_allclose(found[0, 0], np.float64(x).T @ dy, atol=2e-4)
 
 
 @pytest.mark.parametrize("name", ["Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter"])

@@ -10,7 +10,6 @@ from tensorlet._ext.vector.taps import (
     DepthwiseFilterGradient,
     DepthwiseInputGradient,
     Dilation,
-    FilterGradient,
     Sliding,
 )
 from tensorlet.core import dtypes
@@ -173,12 +172,18 @@ def _stated_shape(position: int) -> Callable[..., Sizes]:
     return rule
 
 
+def _correlation(window: Window) -> Sliding:
+    from tensorlet._ext.vector.correlation import FilterGradient
+
+    return FilterGradient(window)
+
+
 def _convolution(
     declaration: str,
     spatial_rank: int,
     kernel: AnyFunction,
     shape: AnyFunction,
-    native: type[Sliding] | None = None,
+    native: Callable[[Window], Sliding] | None = None,
 ) -> None:
     def native_kernel(window: Window) -> Sliding | None:
         return None if native is None or window.channels_first else native(window)
@@ -215,12 +220,12 @@ _convolution(
 _convolution(
     "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_CONV_2D}) -> output: T",
-    2, filter_gradient, _stated_shape(1), FilterGradient,
+    2, filter_gradient, _stated_shape(1), _correlation,
 )  # fmt: skip
 _convolution(
     "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_CONV_3D}) -> output: T",
-    3, filter_gradient, _stated_shape(1), FilterGradient,
+    3, filter_gradient, _stated_shape(1), _correlation,
 )  # fmt: skip
 _convolution(
     "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "

@@ -1,0 +1,3 @@
+from tensorlet._ext.vector.taps import Sliding
+
+class FilterGradient(Sliding): ...
