@@ -6,7 +6,7 @@ cdef class Watch:
 
 
 cdef class WriteBack:
-    cdef tuple arrays
+    cdef tuple arrays, layouts
     cdef object rebind
 
     cdef int check(self, list inputs) except -1

@@ -6,7 +6,9 @@ Afterwards, a WriteBack changes the caller's arrays as the function's body would
 
 cimport cython
 cimport numpy as cnp
-from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.dict cimport PyDict_Next
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport signbit
 from libc.string cimport memcmp
 
@@ -15,8 +17,7 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    SAMPLES = 16
-    SAMPLE_BYTES = 256
+    LONG_COMPARISON = 256 << 10  # bytes, for which other threads should not wait
 
 
 class Missing:
@@ -43,7 +44,8 @@ cpdef enum Check:  # what a step expects
     TWIN  # the number of a step that finds the same object
     LENGTH  # a container's class and length
     ALIKE  # a class and, for NumPy's, a dtype and a shape
-    CONTENTS  # an array's dtype, shape and `sample`, and whether that is the whole
+    ITEMS  # a container's class, a list of what it iterates over, and one of its values or []
+    CONTENTS  # a copy of an array
 
 
 @cython.final
@@ -83,19 +85,16 @@ cdef class Step:
             return value is not None and value is self.expected()
         if self.check == TWIN:
             return value is values[self.expected]
+        if self.check == CONTENTS:
+            return cnp.PyArray_Check(value) and same_contents(value, self.expected)
         details = <tuple>self.expected
         if type(value) is not details[0]:
             return False
         if self.check == LENGTH:
             return len(value) == details[1]
-        if type(value) is not np_ndarray:
-            return True
-        if not has_type(<cnp.ndarray>value, details[1], details[2]):
-            return False
-        return self.check == ALIKE or has_contents(<cnp.ndarray>value, details[3], details[4])
-
-
-cdef object np_ndarray = np.ndarray
+        if self.check == ITEMS:
+            return has_items(value, details[1], details[2])
+        return not cnp.PyArray_Check(value) or has_type(value, details[1], details[2])
 
 
 @cython.final
@@ -134,31 +133,52 @@ cdef bint has_type(cnp.ndarray array, object dtype, tuple shape) except -1:
     return cnp.PyArray_EquivTypes(array.descr, <cnp.dtype>dtype)
 
 
-def sample(cnp.ndarray array, bint is_whole):
-    """An array's bytes, or of a large one a few evenly spaced runs of them."""
-    cdef Py_ssize_t size = cnp.PyArray_NBYTES(array)
-    if is_whole or size <= SAMPLES * SAMPLE_BYTES:
-        return array.tobytes()
-    count = SAMPLE_BYTES // array.itemsize
-    starts = [run * ((array.size - count) // (SAMPLES - 1)) for run in range(SAMPLES)]
-    return array.flat[np.add.outer(starts, np.arange(count))].tobytes()
+cdef bint has_items(object container, list firsts, list seconds) except -1:
+    """Nearly always the items are the very same objects, which takes no look at any of them."""
+    cdef PyObject** keys = PySequence_Fast_ITEMS(firsts)
+    cdef PyObject* key
+    cdef PyObject* value
+    cdef Py_ssize_t count = len(firsts), position = 0, index = 0
+    if len(container) != count:
+        return False
+    if type(container) is list:
+        if not count or memcmp(PySequence_Fast_ITEMS(container), keys, count * sizeof(key)) == 0:
+            return True
+    elif type(container) is dict:
+        while PyDict_Next(container, &position, &key, &value):
+            if key != keys[index] or (seconds and value != <PyObject*>seconds[index]):
+                break
+            index += 1
+        else:
+            return True
+    return all_equal(container, firsts) and (not seconds or all_equal(container.values(), seconds))
 
 
-cdef bint has_contents(cnp.ndarray array, bytes expected, bint is_whole) except -1:
-    cdef Py_ssize_t size = cnp.PyArray_NBYTES(array), item = cnp.PyArray_ITEMSIZE(array)
-    cdef const char* data = <char*>cnp.PyArray_DATA(array)
-    cdef const char* wanted = PyBytes_AS_STRING(expected)
-    cdef Py_ssize_t run, length, stride
-    if not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        return sample(array, is_whole) == expected
-    if size == len(expected):
-        return memcmp(data, wanted, size) == 0
-    length = SAMPLE_BYTES // item * item
-    stride = (size - length) // item // (SAMPLES - 1) * item
-    for run in range(SAMPLES):
-        if memcmp(data + run * stride, wanted + run * length, length):
+cdef bint all_equal(object items, list expected) except -1:
+    for item, other in zip(items, expected):
+        if item is not other and not equal(item, other):
             return False
     return True
+
+
+cpdef bint same_contents(cnp.ndarray array, cnp.ndarray other) except -1:
+    """Whether two arrays have one dtype and shape, and elements with the same bits."""
+    cdef int orders = cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS
+    cdef size_t size = cnp.PyArray_NBYTES(array)
+    cdef const void* data = cnp.PyArray_DATA(array)
+    cdef const void* wanted = cnp.PyArray_DATA(other)
+    cdef int difference
+    if not cnp.PyArray_SAMESHAPE(array, other) or not cnp.PyArray_EquivArrTypes(array, other):
+        return False
+    if array.descr.kind == c"T":  # Its elements are handles to strings.
+        return np.asarray(array).tolist() == other.tolist()
+    if not cnp.PyArray_FLAGS(array) & cnp.PyArray_FLAGS(other) & orders:
+        return np.asarray(array).tobytes() == other.tobytes()
+    if size < LONG_COMPARISON:
+        return size == 0 or memcmp(data, wanted, size) == 0
+    with nogil:
+        difference = memcmp(data, wanted, size)
+    return difference == 0
 
 
 @cython.final
@@ -168,16 +188,21 @@ cdef class WriteBack:
     Args:
         arrays: For each array that the body writes, its number among the inputs and among the
             results.
+        layouts: For each input whose layout the trace assumes, its number, whether it must be
+            contiguous or only have its axes in C order, and its name.
         rebind: Called with the call's arguments and keywords and with all results, if the body
             assigns to items or attributes.
     """
 
-    def __init__(self, arrays, rebind):
-        self.arrays, self.rebind = tuple(arrays), rebind
+    def __init__(self, arrays, layouts, rebind):
+        self.arrays, self.layouts, self.rebind = tuple(arrays), tuple(layouts), rebind
 
     cdef int check(self, list inputs) except -1:
         """A trace takes its inputs to be separate arrays, which matters once it writes one."""
         cdef Py_ssize_t written, other
+        for number, is_contiguous, name in self.layouts:
+            if cnp.PyArray_Check(inputs[number]) and not is_in_order(inputs[number], is_contiguous):
+                raise layout_error(name)
         for written, _ in self.arrays:
             target = inputs[written]
             if not cnp.PyArray_Check(target):
@@ -199,6 +224,30 @@ cdef class WriteBack:
         if self.rebind is not None:
             self.rebind(args, kwargs, results)
         return 0
+
+
+def layout_error(name):
+    return ValueError(
+        f"{name!r} is not C-contiguous, so NumPy may copy it, or what is computed from it, where "
+        "the function reshapes or ravels it and then writes in place: pass np.ascontiguousarray "
+        "of it, or have the function make the copy with flatten() or copy()"
+    )
+
+
+cdef bint is_in_order(cnp.ndarray array, bint must_be_contiguous) noexcept:
+    """Without `must_be_contiguous`, whether NumPy lays out what it computes from it in C order."""
+    cdef Py_ssize_t stride, inner = 1
+    cdef int axis, long_axes = 0
+    cdef bint is_sorted = True
+    if cnp.PyArray_IS_C_CONTIGUOUS(array):
+        return True
+    for axis in reversed(range(cnp.PyArray_NDIM(array))):
+        if cnp.PyArray_DIM(array, axis) > 1:
+            stride = cnp.PyArray_STRIDE(array, axis)
+            stride = max(stride, -stride)
+            is_sorted &= stride >= inner
+            inner, long_axes = max(stride, inner), long_axes + 1
+    return not must_be_contiguous and (is_sorted or long_axes < 2)
 
 
 cdef bint overlap(cnp.ndarray array, object other) except -1:

@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core.conversion import to_array
 from tensorlet.functions.array_like import ArrayLike
 from tensorlet.functions.binding import apply
+from tensorlet.functions.shortcuts import remembering
 
 _Sizes = int | Sequence[int]
 _Padding = str | Sequence[Sequence[int]]
@@ -39,6 +40,7 @@ def selu(features: Any) -> Any:
     return apply("Selu", features)
 
 
+@remembering
 def gelu(features: Any, approximate: bool = False) -> Any:
     x = _array(features)
     number = x.dtype.type
@@ -80,6 +82,7 @@ def log_softmax(logits: Any, axis: int | None = None) -> Any:
     return _along("LogSoftmax", logits, axis)
 
 
+@remembering
 def _along(op_name: str, logits: Any, axis: int | None) -> Any:
     if axis is None or axis == -1:
         return apply(op_name, logits)
@@ -106,12 +109,14 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Any:
     return apply("BiasAdd", value, bias, data_format="NCHW" if _is_first(data_format) else "NHWC")
 
 
+@remembering
 def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Any:
     x = _array(x)
     squares = np.sum(np.square(x), axis, keepdims=True)
     return apply("Mul", x, apply("Rsqrt", apply("Maximum", squares, epsilon)))
 
 
+@remembering
 def moments(x: Any, axes: Sequence[int], *, keepdims: bool = False) -> tuple[Any, Any]:
     """The mean and the variance."""
     mean = apply("Mean", x, axes, keep_dims=True)
@@ -119,6 +124,7 @@ def moments(x: Any, axes: Sequence[int], *, keepdims: bool = False) -> tuple[Any
     return mean if keepdims else np.squeeze(mean, tuple(axes)), variance
 
 
+@remembering
 def batch_normalization(
     x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: float
 ) -> Any:
@@ -213,6 +219,7 @@ def _convolve(
     return layout.apply("Conv2D", x, layout.filters(filters), dilations=rates, **window)
 
 
+@remembering
 def conv1d(
     input: Any,
     filters: Any,
@@ -224,6 +231,7 @@ def conv1d(
     return _convolve(_Layout(1, data_format), input, filters, stride, padding, dilations)
 
 
+@remembering
 def conv2d(
     input: Any,
     filters: Any,
@@ -235,6 +243,7 @@ def conv2d(
     return _convolve(_Layout(2, data_format), input, filters, strides, padding, dilations)
 
 
+@remembering
 def conv3d(
     input: Any,
     filters: Any,
@@ -246,6 +255,7 @@ def conv3d(
     return _convolve(_Layout(3, data_format), input, filters, strides, padding, dilations)
 
 
+@remembering
 def depthwise_conv2d(
     input: Any,
     filter: Any,
@@ -288,7 +298,7 @@ def _transposed_convolution(rank: int) -> Any:
         window = layout.window(strides, padding)
         return layout.restore(apply("Conv2DBackpropInput", *inputs, layout.adapt(input), **window))
 
-    return convolve
+    return remembering(convolve)
 
 
 conv1d_transpose = _transposed_convolution(1)
@@ -309,7 +319,7 @@ def _pooling(op_name: str, fixed_rank: int | None) -> Any:
         variant = f"{op_name}3D" if layout.rank == 3 else op_name
         return layout.apply(variant, input, ksize=layout.sizes(ksize), **window)
 
-    return pool
+    return remembering(pool)
 
 
 _RANKS = (None, 1, 2, 3)

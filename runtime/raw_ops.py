@@ -4,10 +4,10 @@ A capitalized name that was imported here, such as `Any`, would hide the op of t
 """
 
 import collections
-import functools
 import typing
 
 from tensorlet.functions.binding import apply_op
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.ops import registry
 
 
@@ -15,13 +15,12 @@ def __dir__() -> list[str]:
     return sorted(registry.families())
 
 
-@functools.cache
 def __getattr__(name: str) -> typing.Callable[..., typing.Any]:
     if name not in registry.families():
         raise AttributeError(f"tl.raw_ops has no op named {name!r}")
     op = registry.get(name)
     fields = [output.name for output in op.signature.outputs]
-    outputs = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    outputs = collections.namedtuple(name.rpartition(">")[2], fields, rename=True)  # type: ignore[misc]
 
     def call(*positional: typing.Any, **keywords: typing.Any) -> typing.Any:
         if positional:
@@ -31,4 +30,5 @@ def __getattr__(name: str) -> typing.Callable[..., typing.Any]:
 
     call.__name__ = call.__qualname__ = name
     call.__doc__ = op.declaration
-    return call
+    function: typing.Callable[..., typing.Any] = globals().setdefault(name, remembering(call))
+    return function

@@ -41,17 +41,20 @@ def record_items(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 def children(value: Any) -> dict[Any, Any] | None:
     """A container's items, in flattening order, or None for a leaf."""
-    if isinstance(value, _COMMON_LEAVES) or hasattr(value, "__tf_tracing_type__"):
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return dict(enumerate(value))
+    if issubclass(kind, _COMMON_LEAVES) or hasattr(value, "__tf_tracing_type__"):
         return None
-    if isinstance(value, Mapping):
+    if kind is dict or isinstance(value, Mapping):
         try:
             keys = sorted(value)
         except TypeError:
             keys = sorted(value, key=repr)
         return {key: value[key] for key in keys}
     if isinstance(value, list | tuple):
-        return dict(zip(field_names(type(value)) or range(len(value)), value, strict=True))
-    names = field_names(type(value))
+        return dict(zip(field_names(kind) or range(len(value)), value, strict=True))
+    names = field_names(kind)
     return None if names is None else record_items(value, names)
 
 
@@ -85,10 +88,20 @@ def flatten_with_paths(structure: Any, path: Path = ()) -> Iterator[tuple[Path, 
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
-    leaves = [leaf for _, leaf in flatten_with_paths(structure)]
+    leaves: list[Any] = []
+    _collect(structure, leaves)
     if expand_composites:
         return [component for leaf in leaves for component in _components(leaf)]
     return leaves
+
+
+def _collect(structure: Any, leaves: list[Any]) -> None:
+    items = children(structure)
+    if items is None:
+        leaves.append(structure)
+        return
+    for item in items.values():
+        _collect(item, leaves)
 
 
 def pack_sequence_as(structure: Any, flat: Iterable[Any], expand_composites: bool = False) -> Any:

@@ -9,6 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, Shape
+from tensorlet.functions.shortcuts import remembering
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,7 +17,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(self, *args, **kwargs)
 
     method.__doc__ = f"As `numpy.{function.__name__}`."
-    return method
+    return remembering(method)
 
 
 def require_plain_array(value: Any) -> None:
@@ -105,20 +106,29 @@ class ArrayLike(NDArrayOperatorsMixin):
     def __round__(self, ndigits: int | None = None) -> Any:
         return np.round(self).astype(int).item() if ndigits is None else np.round(self, ndigits)
 
+    @remembering
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         return np.astype(self, dtypes.as_dtype(dtype), copy=copy)  # type: ignore[call-overload]
 
+    @remembering
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
+    @remembering
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    @remembering
     def flatten(self, order: str = "C") -> Any:
         return np.copy(self.ravel(order=order))
 
+    @remembering
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out=out)
+
+    @remembering
+    def copy(self, order: str = "C") -> Any:
+        return np.copy(self, order)  # type: ignore[call-overload]
 
     def conjugate(self) -> Any:
         """Unlike the function, this gives a real array itself and not a copy."""
@@ -141,7 +151,6 @@ class ArrayLike(NDArrayOperatorsMixin):
     argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
     choose = _method(np.choose)
-    copy = _method(np.copy)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)

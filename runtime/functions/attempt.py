@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorlet.core.dtypes import Array
 from tensorlet.functions.graph import Graph, current_graph
+from tensorlet.functions.layout import Layout
 from tensorlet.functions.surroundings import Place, Snapshot
 from tensorlet.functions.tensor import ReadOnly
 
@@ -28,6 +29,7 @@ class Lessons:
     Attributes:
         symbolic_sites: The expressions in the source whose new arrays must be tensors.
         inputs: The places around the function that must be read on each call.
+        tables: Those that had better be, since they hold large arrays other than weights.
         loop_results: The variables that a loop is the first to set, and that are used after it.
         draws_for_real: The body draws the first value of a variable.
         is_literal: Something failed, so nothing is made symbolic that need not be.
@@ -35,6 +37,7 @@ class Lessons:
 
     symbolic_sites: set[int] = dataclasses.field(default_factory=set)
     inputs: set[Hashable] = dataclasses.field(default_factory=set)
+    tables: set[Hashable] = dataclasses.field(default_factory=set)
     loop_results: set[Hashable] = dataclasses.field(default_factory=set)
     draws_for_real: bool = False
     is_literal: bool = False
@@ -70,6 +73,8 @@ class Attempt:
 
     Attributes:
         took_liberties: Something is symbolic that need not be, and so may be why the body fails.
+        assumed_layouts: What must hold of the inputs, for reshapes to be the views that writes
+            have passed through.
         counters: For each generator by id, where its stream in the graph has got to.
         seeded: The generators that the body has seeded by id, each with the graph it did so in.
         twins: The rewritten form of each function that has been called.
@@ -84,6 +89,7 @@ class Attempt:
         self.surroundings = surroundings
         self.lessons = lessons
         self.took_liberties = False
+        self.assumed_layouts: set[Layout] = set()
         self.draws: list[Draw] = []
         self.counters: dict[int, Any] = {}
         self.seeded: dict[int, tuple[Any, Graph | None]] = {}
@@ -115,7 +121,9 @@ class Attempt:
         if self.maker_of(array) is not None:
             self.lessons.symbolic_sites.add(self._made[id(owner)].site)
             raise Restart
-        arrays = [place for place in self.surroundings.places if type(place.value) is np.ndarray]
+        arrays = [
+            place for place in self.surroundings.places if isinstance(place.value, np.ndarray)
+        ]
         self.need_inputs([place for place in arrays if _owner(place.value) is owner])
 
     def need_inputs(self, places: list[Place]) -> None:

@@ -1,43 +1,29 @@
 """The one way to apply an op: it is recorded while tracing, and run at once otherwise."""
 
 import functools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
-from tensorlet.core.dtypes import DType, Shape
+from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.specs import TensorSpec
 from tensorlet.engine import eager
 from tensorlet.functions.array_like import ArrayLike
 from tensorlet.functions.graph import Graph, current_graph
+from tensorlet.functions.layout import CONTIGUOUS
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.graph.form import Value
 from tensorlet.ops import registry
-from tensorlet.ops.aliases import with_declared_names
 from tensorlet.ops.arguments import bind, package_results
-from tensorlet.ops.registry import Effect, Op
+from tensorlet.ops.registry import Op
 from tensorlet.ops.signature import Attrs
 
 _Bound: TypeAlias = tuple[list[Tensor], Attrs]
-_EXACT_KEYS = frozenset([bool, int, str])
-_INTEGERS = frozenset([int])
-_MOST_KNOWN_CALLS = 4096
-
-
-class _KnownCall(NamedTuple):
-    """What binding a call and inferring its shapes came to."""
-
-    attrs: Attrs
-    input_dtypes: list[DType]
-    output_dtypes: tuple[DType, ...]
-    shapes: list[Shape]
-
-
-_known_calls: dict[Hashable, _KnownCall] = {}
 
 
 class _Untyped(NamedTuple):
@@ -69,6 +55,7 @@ def bound_op(op_name: str, input_dtypes: tuple[Any, ...], **attrs: Any) -> Bound
     return BoundOp(op, complete, op.signature.output_dtypes(complete))
 
 
+@remembering
 def apply(op_name: str, /, *inputs: Any, **attrs: Any) -> Any:
     """Applies the op of this name to inputs in their declared order."""
     op, names = _op_and_inputs(op_name)
@@ -87,82 +74,11 @@ def apply_op(op: Op, keywords: Mapping[str, Any]) -> Any:
     if graph is None:
         inputs, attrs = bind(op, keywords, _eager_operand)
         return package_results(op, attrs, eager.execute(op, inputs, attrs))
-    keywords = with_declared_names(op.name, keywords)
-    key = _key_of(graph, op, keywords)
-    known = _known_calls.get(key)
-    if known is not None:
-        return _record_again(graph, op, keywords, known)
     try:
         inputs, attrs = _bind_traced(graph, op, keywords)
     except InvalidArgumentError as error:
         raise TypeError(f"{op.name}: {error}") from None
-    outputs = graph.record(op, inputs, attrs, keywords.get("name"))
-    if key is not None:
-        if len(_known_calls) >= _MOST_KNOWN_CALLS:
-            _known_calls.clear()
-        _known_calls[key] = _KnownCall(
-            attrs,
-            [x.dtype for x in inputs],
-            tuple(x.dtype for x in outputs),
-            [x.static_shape for x in outputs],
-        )
-    return package_results(op, attrs, outputs)
-
-
-def _key_of(graph: Graph, op: Op, keywords: Mapping[str, Any]) -> Hashable | None:
-    """Is equal for calls of a pure op that clearly bind alike and give the same shapes."""
-    if op.effect is not Effect.PURE:
-        return None
-    key: list[Any] = [op]
-    for name, value in keywords.items():
-        kind = type(value)
-        if kind is list and value and type(value[0]) is Tensor:
-            parts = [_describe(graph, item) for item in value]
-            part: Any = None if None in parts else tuple(parts)
-        elif kind is Tensor:
-            part = _describe(graph, value)
-        elif kind in _EXACT_KEYS or isinstance(value, np.dtype):
-            part = kind, value
-        elif kind is list or kind is tuple:
-            part = (kind, *value) if _INTEGERS.issuperset(map(type, value)) else None
-        elif kind is float or isinstance(value, np.floating):
-            part = kind, repr(value)  # As 0.0 == -0.0.
-        else:
-            part = _describe(graph, value)
-        if part is None:
-            return None
-        key += name, part
-    return tuple(key)
-
-
-def _describe(graph: Graph, value: Any) -> Hashable | None:
-    """A shape rule may look at the value of a constant, so that is not described."""
-    is_own = isinstance(value, Tensor) and not issubclass(type(value), Number)
-    is_own = is_own and value.graph is graph
-    return (value.dtype, value.static_shape) if is_own and value.known_value is None else None
-
-
-def _record_again(graph: Graph, op: Op, keywords: Mapping[str, Any], known: _KnownCall) -> Any:
-    values: list[Value] = []
-    for argument in op.signature.inputs:
-        given = keywords[argument.name]
-        for item in given if argument.is_list else (given,):
-            dtype = known.input_dtypes[len(values)]
-            if issubclass(type(item), Tensor):
-                values.append(item.source)
-            elif type(item) is list and item and type(item[0]) is Tensor:
-                values.append(apply("Pack", item, T=dtype).source)
-            elif dtype == dtypes.STRING:
-                values.append(graph.constant(to_array(item, dtype)))
-            else:
-                values.append(
-                    graph.shared_constant(tuple(item) if type(item) is list else item, dtype)
-                )
-    attrs, _, kinds, shapes = known
-    first = graph.add_node(op, values, attrs, kinds, shapes, keywords.get("name") or op.name)
-    if len(kinds) == 1 and not op.signature.outputs[0].is_list:
-        return Tensor(graph, first, kinds[0], shapes[0])
-    return package_results(op, attrs, [graph.tensor(value) for value in first.node.outputs])
+    return package_results(op, attrs, graph.record(op, inputs, attrs, keywords.get("name")))
 
 
 def _bind_traced(graph: Graph, op: Op, keywords: Mapping[str, Any]) -> _Bound:
@@ -183,7 +99,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
     if shape is not None:
         array = np.full(shape, array.reshape(())) if array.size == 1 else array.reshape(shape)
     graph = current_graph()
-    return array if graph is None else graph.tensor(graph.constant(array, name))
+    return array if graph is None else graph.tensor(graph.constant(array, name), CONTIGUOUS)
 
 
 def _graph_of(values: Iterable[Any]) -> Graph | None:
@@ -219,9 +135,20 @@ def _traced_operand(graph: Graph, value: Any, dtype: DType | None) -> tuple[Tens
     elif isinstance(value, list | tuple) and holds_tensors(value):
         with graph.as_default():
             tensor = apply("Pack", value, T=dtype)
-    else:
+    elif isinstance(value, np.ndarray):
         tensor = graph.operand(to_array(value, dtype))
+    else:
+        tensor = graph.tensor(_python_constant(graph, to_array(value, dtype)))
     return tensor, tensor.dtype
+
+
+def _python_constant(graph: Graph, array: Array) -> Value:
+    """Numbers and lists of axes or sizes recur, and so are shared."""
+    if array.ndim == 0 and array.dtype.kind in "biuf":
+        return graph.shared_constant(array.item(), array.dtype)
+    if array.ndim == 1 and array.dtype.kind == "i":
+        return graph.shared_constant(tuple(array.tolist()), array.dtype)
+    return graph.constant(array.copy())
 
 
 def holds_tensors(items: Iterable[Any]) -> bool:

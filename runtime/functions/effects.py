@@ -7,14 +7,14 @@ so the graph that is saved has the arrays as constants, draws by itself, and wri
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorlet._ext.dispatch import Entry, Operand
 from tensorlet._ext.results import make_builder
-from tensorlet._ext.watch import Watch, WriteBack
+from tensorlet._ext.watch import Watch, WriteBack, layout_error
 from tensorlet.core import nest
 from tensorlet.core.dtypes import Array, Shape
 from tensorlet.core.locks import cached_property
@@ -24,6 +24,8 @@ from tensorlet.functions.attempt import Draw
 from tensorlet.functions.concrete import ConcreteFunction, flat_specs
 from tensorlet.functions.graph import Graph
 from tensorlet.functions.guards import Route
+from tensorlet.functions.layout import Layout, layout_of
+from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import as_tensor, recording
 from tensorlet.functions.surroundings import MISSING
 from tensorlet.functions.tensor import Tensor
@@ -66,13 +68,15 @@ class Effects(NamedTuple):
     """The graph's inputs are the arguments, `held`, `draws` and the captures, in that order.
 
     Its results are the function's, the new contents of each input that is numbered in `written`,
-    and the leaves of each of the `rebindings`.
+    and the leaves of each of the `rebindings`. It is right only where the `layouts` hold, each of
+    which comes with the name of its input.
     """
 
     held: Sequence[HeldInput]
     draws: Sequence[Draw]
     written: Sequence[int]
     rebindings: Sequence[Rebinding]
+    layouts: Mapping[Layout, str]
 
 
 class EffectfulTrace(ConcreteFunction):
@@ -125,9 +129,12 @@ class EffectfulTrace(ConcreteFunction):
             ]
         draws = [Operand(value=each, prepare=Draw.sample) for each in effects.draws]
         write_back = None
-        if effects.written or effects.rebindings:
+        if effects.written or effects.rebindings or effects.layouts:
             arrays = zip(effects.written, itertools.count(self._result_count))
-            write_back = WriteBack(arrays, self._rebinder() if effects.rebindings else None)
+            layouts = [(*layout, name) for layout, name in effects.layouts.items()]
+            write_back = WriteBack(
+                arrays, layouts, self._rebinder() if effects.rebindings else None
+            )
         return Entry(*self.compiled(), [*operands, *held, *draws], watch, write_back)
 
     def record_call(self, operands: Sequence[Any]) -> Any:
@@ -141,6 +148,12 @@ class EffectfulTrace(ConcreteFunction):
                 f"the concrete function {self.name!r} assigns to attributes or variables, which "
                 "another trace cannot follow: call its tl.function instead"
             )
+        for (source, is_part), name in self._effects.layouts.items():
+            is_given = source is not None and source < len(operands)
+            layout = layout_of(operands[source or 0]) if is_given else None
+            if layout is None:
+                raise layout_error(name)
+            aliasing.rely_on(layout._replace(is_part=layout.is_part and is_part))
         results = self._record_flat(operands)
         for index, result in zip(self._effects.written, results[self._result_count :], strict=True):
             np.copyto(operands[index], result)

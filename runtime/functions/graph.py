@@ -3,16 +3,16 @@
 import contextlib
 import functools
 import os
-import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-import numpy as np
-
 from tensorlet import protos
 from tensorlet._ext import dispatch
 from tensorlet._ext.cell import Cell
+from tensorlet._ext.recording import Recorder, set_current_graph
+from tensorlet._ext.recording import current_graph as current_graph
+from tensorlet._ext.watch import same_contents
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import to_array
 from tensorlet.core.dtypes import Array, DType, Shape
@@ -20,12 +20,12 @@ from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.specs import TensorSpec
 from tensorlet.engine.execution import compile_function
 from tensorlet.functions.added import AddedFunctions
+from tensorlet.functions.layout import CONTIGUOUS, Layout, layout_of
 from tensorlet.functions.tensor import Operation, Tensor
 from tensorlet.graph import form
 from tensorlet.graph.effects import ProgramOrder, callees, effect_of
 from tensorlet.graph.form import Node, Origin, Value
 from tensorlet.graph.function import Callee, Function
-from tensorlet.graph.names import Names
 from tensorlet.ops import registry
 from tensorlet.ops.arguments import read_shape
 from tensorlet.ops.registry import Effect, Op, Static
@@ -35,18 +35,6 @@ if TYPE_CHECKING:
     from tensorlet.functions.attempt import Attempt
 
 _LOCATION_MARK = "\n  while tracing "
-
-
-class _ThreadState(threading.local):
-    graph: "Graph | None" = None
-
-
-_thread = _ThreadState()
-
-
-def current_graph() -> "Graph | None":
-    """The graph that this thread records into."""
-    return _thread.graph
 
 
 class _Capture(NamedTuple):
@@ -65,29 +53,25 @@ class Contents(NamedTuple):
         self.tensor.graph, self.tensor.value = self.graph, self.value
 
 
-class Graph:
+class Graph(Recorder):
     """Nodes in program order. Inside `as_default()`, ops are recorded here and not run."""
 
     overwritten: dict[int, Contents] | None = None
     """In a branch or a loop's body: what each outer tensor that it writes held before, by id."""
 
     def __init__(self, name: str = "graph") -> None:
+        super().__init__(Node, Value, registry.get("Const"), Origin(name))
         self.name = name
         self.created_variables = 0
-        self._origin = Origin(name)
         self.outer = current_graph()
         self.depth: int = 0 if self.outer is None else self.outer.depth + 1
         self.attempt: Attempt | None = None if self.outer is None else self.outer.attempt
-        self._finished = False
-        self._names = Names()
-        self._shapes: dict[Node, Sequence[Shape]] = {}  # Every node, in program order.
         self._arguments: list[Value] = []
         self._captures: dict[Hashable, _Capture] = {}
         self._constants: dict[Hashable, Value] = {}
         self._effects: dict[form.Graph, Effect] = {}
         self._order = ProgramOrder()
         self._added: AddedFunctions | None = None
-        self._const = registry.get("Const")
 
     def __repr__(self) -> str:
         return f"<tl.Graph {self.name!r} of {len(self._shapes)} operations>"
@@ -99,7 +83,7 @@ class Graph:
     @property
     def is_tracing_function(self) -> bool:
         """Whether this thread is running the body of a `tl.function` that this graph is part of."""
-        return self.attempt is not None and not self._finished and _thread.graph is not None
+        return self.attempt is not None and not self._finished and current_graph() is not None
 
     @property
     def node_count(self) -> int:
@@ -107,7 +91,8 @@ class Graph:
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator["Graph"]:
-        previous, _thread.graph = _thread.graph, self
+        previous = current_graph()
+        set_current_graph(self)
         variables_before = self.created_variables
         dispatch.tracing_started()
         try:
@@ -117,7 +102,7 @@ class Graph:
             raise
         finally:
             dispatch.tracing_finished()
-            _thread.graph = previous
+            set_current_graph(previous)
             if previous is not None and previous is not self:
                 previous.created_variables += self.created_variables - variables_before
 
@@ -125,21 +110,7 @@ class Graph:
         """The graph's next argument."""
         dtype, shape = dtypes.as_dtype(dtype), read_shape(shape)
         self._arguments.append(self._argument(name or "Placeholder", dtype, shape))
-        return self.tensor(self._arguments[-1])
-
-    def constant(self, array: Array, name: str = "Const") -> Value:
-        """Takes over an array, which nothing may write afterwards."""
-        attrs = {"value": array, "dtype": array.dtype}
-        return self.add_node(self._const, (), attrs, (array.dtype,), (array.shape,), name)
-
-    def shared_constant(self, numbers: complex | tuple[int, ...], dtype: DType) -> Value:
-        """A Python number, or a tuple of ints, as a constant that is shared with its equals."""
-        may_hide_sign = not numbers or type(numbers) is complex  # 0.0 == -0.0
-        key = (dtype, repr(numbers) if may_hide_sign else numbers)
-        value = self._constants.get(key)
-        if value is None:
-            value = self._constants[key] = self.constant(np.array(numbers, dtype))
-        return value
+        return self.tensor(self._arguments[-1], CONTIGUOUS)
 
     def operand(self, source: Any) -> Tensor:
         """A tensor of this graph: arrays become constants, and what lives outside is captured."""
@@ -149,7 +120,9 @@ class Graph:
             return self.resource(source)
         if hasattr(source, "asset_path"):
             return self._capture(id(source), source, dtypes.STRING, ())
-        return self.tensor(self._snapshot(to_array(source)))
+        array = to_array(source)
+        value = self._snapshot(array) if array is source else self.constant(array.copy())
+        return self.tensor(value, layout_of(array))
 
     def resource(self, source: Any) -> Tensor:
         """The handle of a variable or table, given as itself or as the object that owns it."""
@@ -165,24 +138,19 @@ class Graph:
     def uses(self, value: Value) -> bool:
         return any(value in node.inputs for node in self._shapes)
 
-    def tensor(self, value: Value) -> Tensor:
-        return Tensor(self, value, value.dtype, self._shapes[value.node][value.port])
+    def tensor(self, value: Value, layout: Layout | None = None) -> Tensor:
+        return Tensor(self, value, value.dtype, self._shapes[value.node][value.port], layout)
 
-    def add_node(
-        self,
-        op: Op,
-        inputs: Sequence[Value],
-        attrs: Attrs,
-        output_dtypes: Sequence[DType],
-        shapes: Sequence[Shape],
-        name: str,
-    ) -> Value:
-        """Appends a node, unchecked and with no control edges. Returns its first output."""
-        if self._finished:
-            raise _out_of_scope(f"a tensor of {self.name!r}")
-        node = Node(op, inputs, attrs, output_dtypes, self._names.claim(name), self._origin)
-        self._shapes[node] = shapes
-        return Value(node, 0)
+    def shapes_of(self, node: Node) -> Sequence[Shape]:
+        return self._shapes[node]
+
+    def frozen(self, array: Array) -> Array:
+        """A copy that nothing may write: the graph's own, if it has the array as a constant."""
+        value = self._constants.get(id(array))
+        if value is None or not array.flags.c_contiguous:
+            return array.copy("K")
+        kept: Array = value.node.attrs["value"]
+        return kept if same_contents(array, kept) else array.copy()
 
     def record(
         self,
@@ -204,7 +172,7 @@ class Graph:
         output_dtypes = op.signature.output_dtypes(attrs)
         node = self.add_node(op, values, attrs, output_dtypes, shapes, name or op.name).node
         self._order.append(node, effect or op.effect)
-        return [self.tensor(value) for value in node.outputs]
+        return [self.tensor(value, CONTIGUOUS) for value in node.outputs]
 
     def record_call(
         self,
@@ -372,6 +340,9 @@ class Graph:
         results = graph.call(function, operands, [TensorSpec(None, y.dtype) for y in body.results])
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _ended(self) -> TypeError:
+        return _out_of_scope(f"a tensor of {self.name!r}")
+
     def _argument(self, name: str, dtype: DType, shape: Shape) -> Value:
         attrs = {"dtype": dtype, "shape": shape}
         return self.add_node(form.PLACEHOLDER, (), attrs, (dtype,), (shape,), name)
@@ -390,15 +361,17 @@ class Graph:
         if tensor.known_value is not None:
             if tensor.source not in self._constants:
                 self._constants[tensor.source] = self.constant(tensor.known_value)
-            return self.tensor(self._constants[tensor.source])
+            return self.tensor(self._constants[tensor.source], tensor.layout)
         if source is tensor:
             source = tensor.with_shape(tensor.shape)  # The original may yet be changed in place.
-        return self._capture(tensor.source, source, tensor.dtype, tensor.shape)
+        captured = self._capture(tensor.source, source, tensor.dtype, tensor.shape)
+        captured.layout = tensor.layout
+        return captured
 
     def _snapshot(self, array: Array) -> Value:
         """A constant with an array's present contents. Weights used again are stored once."""
         value = self._constants.get(id(array))
-        if value is None or not _identical(value.node.attrs["value"], array):
+        if value is None or not same_contents(array, value.node.attrs["value"]):
             value = self._constants[id(array)] = self.constant(array.copy())
         return value
 
@@ -410,11 +383,6 @@ class Graph:
                 self._effects[body] = effect_of(body)
             effects.add(self._effects[body])
         return next((effect for effect in reversed(Effect) if effect in effects), Effect.PURE)
-
-
-def _identical(first: Array, second: Array) -> bool:
-    same_type = (first.dtype, first.shape) == (second.dtype, second.shape)
-    return same_type and first.tobytes() == second.tobytes()
 
 
 def infer_shapes(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Shape]:

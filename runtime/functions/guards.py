@@ -1,18 +1,20 @@
 """Turns a snapshot of a function's surroundings into the checks that precede each call."""
 
+import array
 import contextlib
+import copy
 import types
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorlet._ext.watch import Access, Check, Step, Watch, sample
+from tensorlet._ext.watch import Access, Check, Step, Watch
+from tensorlet.core.dtypes import Array
 from tensorlet.core.locks import new_lock
 from tensorlet.functions.surroundings import (
     MISSING,
-    MOST_ITEMS,
     PLAIN_TYPES,
     SEQUENCES,
     Place,
@@ -24,44 +26,55 @@ substitution_lock = new_lock()
 
 
 def make_watch(
-    checked: Sequence[Place], inputs: Sequence[Place], weak_roots: Collection[int]
+    checked: Sequence[Place],
+    inputs: Sequence[Place],
+    weak_roots: Collection[int],
+    frozen: Callable[[Array], Array],
 ) -> Watch | None:
     """Reports the values of the inputs, and then the arrays that are constants of the trace.
 
     Args:
         checked: The places that must not have changed, parents first.
         weak_roots: The ids of the objects that the watch must not keep alive.
+        frozen: Gives a copy of an array to compare it with.
     """
     steps: list[Step] = []
     numbers: dict[Place, int] = {}
-    constants: list[int] = []
     checks = {place: _likeness(place.value) for place in inputs}
     for place in checked:
         if place.parent is not None and place not in checks and _says_something(place):
             is_twin = place.first is not None and place.first in checks
-            checks[place] = (Check.TWIN, place.first) if is_twin else _check_of(place.value)
+            checks[place] = (Check.TWIN, place.first) if is_twin else _check_of(place)
+
+    def way_to(place: Place) -> tuple[Access, int, Any]:
+        if place.parent is None:
+            root = _reference(place.value, weak_roots)
+            return Access.ROOT if root is place.value else Access.WEAK_ROOT, 0, root
+        access = Access.ITEM if place.is_item else Access.ATTRIBUTE
+        return access, number_of(place.parent), place.key
 
     def number_of(place: Place) -> int:
         if place in numbers:
             return numbers[place]
         check, expected = checks.get(place, (Check.NOTHING, None))
         expected = number_of(expected) if check is Check.TWIN else expected
-        if place.parent is None:
-            root = _reference(place.value, weak_roots)
-            how = (Access.ROOT if root is place.value else Access.WEAK_ROOT, 0, root)
-        else:
-            access = Access.ITEM if place.is_item else Access.ATTRIBUTE
-            how = (access, number_of(place.parent), place.key)
-        if type(place.value) is np.ndarray and check is Check.REFERENT:
-            contents = sample(place.value, place.is_held), place.is_held
-            constants.append(len(steps))
-            steps.append(Step(*how, Check.CONTENTS, (*_likeness(place.value)[1], *contents)))
-        steps.append(Step(*how, check, expected))
+        steps.append(Step(*way_to(place), check, expected))
         return numbers.setdefault(place, len(steps) - 1)
 
     for place in checks:
         number_of(place)
-    return Watch(steps, [numbers[place] for place in inputs] + constants) if steps else None
+    first_constant = len(steps)  # The dearest checks come last.
+    for place in constant_arrays(checked, inputs):
+        steps.append(Step(*way_to(place), Check.CONTENTS, frozen(np.asarray(place.value))))
+    reported = [*(numbers[place] for place in inputs), *range(first_constant, len(steps))]
+    return Watch(steps, reported) if steps else None
+
+
+def constant_arrays(checked: Sequence[Place], inputs: Sequence[Place]) -> list[Place]:
+    """A place for each array whose contents the trace may have taken for granted."""
+    live = {id(place.value) for place in inputs}
+    arrays = (place for place in checked if isinstance(place.value, np.ndarray))
+    return list({id(each.value): each for each in arrays if id(each.value) not in live}.values())
 
 
 def _says_something(place: Place) -> bool:
@@ -74,13 +87,22 @@ def _likeness(value: Any) -> tuple[Check, Any]:
     return Check.ALIKE, (type(value), getattr(value, "dtype", None), np.shape(value))
 
 
-def _check_of(value: Any) -> tuple[Check, Any]:
+def _check_of(place: Place) -> tuple[Check, Any]:
+    value = place.value
     if type(value) in PLAIN_TYPES or isinstance(value, np.generic):
         return Check.EQUAL, value
-    if isinstance(value, (dict, set, *SEQUENCES)) and len(value) <= MOST_ITEMS:
-        if isinstance(value, set):
-            return Check.EQUAL, value.copy()
+    if isinstance(value, set | bytearray | array.array):
+        return Check.EQUAL, copy.copy(value)
+    if isinstance(value, dict):
+        return Check.ITEMS, (
+            type(value),
+            list(value),
+            list(value.values() if place.is_whole else ()),
+        )
+    if isinstance(value, SEQUENCES) and not place.is_whole:
         return Check.LENGTH, (type(value), len(value))
+    if isinstance(value, SEQUENCES) and not isinstance(value, tuple):
+        return Check.ITEMS, (type(value), list(value), [])
     if type(value).__weakrefoffset__ and not isinstance(value, type | types.ModuleType):
         return Check.REFERENT, weakref.ref(value)
     return Check.SAME, value

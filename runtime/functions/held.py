@@ -10,16 +10,63 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import nest
-from tensorlet.functions.attempt import Attempt, Lessons
+from tensorlet.core.dtypes import Array
+from tensorlet.functions.attempt import Attempt, Lessons, Restart
+from tensorlet.functions.graph import current_graph
+from tensorlet.functions.guards import constant_arrays
 from tensorlet.functions.surroundings import MISSING, Place
 from tensorlet.functions.tensor import Number, Scalar, Tensor
+from tensorlet.functions.weights import weights_read
+from tensorlet.graph.function import Function
+
+_ALWAYS_COMPARED = 64 << 10  # bytes, which take about a microsecond
 
 
 def is_live(place: Place, lessons: Lessons) -> bool:
-    """The arrays that objects hold are inputs. Those of modules and closures are, once written."""
+    """The arrays that objects hold are inputs. Those of modules and closures are constants, unless
+    they are written, or are tables too dear to compare."""
     is_array = place.is_held and isinstance(place.value, np.ndarray | np.floating)
-    is_wanted = (is_array and not lessons.is_literal) or place.identity in lessons.inputs
+    is_liberty = is_array or place.identity in lessons.tables
+    is_wanted = (is_liberty and not lessons.is_literal) or place.identity in lessons.inputs
     return is_wanted and place.can_be_input
+
+
+class Lent(Tensor):
+    """Takes the place of an array that other threads can reach. To them it is still that array."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, tensor: Tensor, array: Array) -> None:
+        super().__init__(tensor.graph, tensor.source, tensor.dtype, tensor.static_shape)
+        self.array = array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if current_graph() is None:
+            return np.array(self.array, dtype, copy=copy)
+        return super().__array__(dtype, copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if current_graph() is None:
+            return getattr(ufunc, method)(*_real(inputs), **_real(options))
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if current_graph() is None:
+            return function(*_real(args), **_real(kwargs))
+        return super().__array_function__(function, types, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.array[key] if current_graph() is None else super().__getitem__(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if current_graph() is None:
+            self.array[key] = value
+        else:
+            super().__setitem__(key, value)
+
+
+def _real(structure: Any) -> Any:
+    return nest.map_structure(lambda leaf: leaf.array if type(leaf) is Lent else leaf, structure)
 
 
 class HeldState:
@@ -33,13 +80,15 @@ class HeldState:
         """Puts a placeholder in each place that is an input, and returns those."""
         attempt, places = self._attempt, self._surroundings.places
         live = {place.first or place for place in places if is_live(place, attempt.lessons)}
+        # Code could read an array unseen through a place that cannot take a tensor.
+        live -= {
+            place.first or place
+            for place in places
+            if (place.first or place) in live and not place.can_be_input
+        }
         tensors: dict[Place, Tensor] = {}
         for place in places:
-            if (
-                (first := place.first or place) in live
-                and first.can_be_input
-                and place.can_be_input
-            ):
+            if (first := place.first or place) in live:
                 if first not in tensors:
                     tensors[first] = self._placeholder(first)
                 place.substitute(tensors[first])
@@ -54,7 +103,7 @@ class HeldState:
         tensor = self._attempt.graph.placeholder(array.dtype, array.shape, place.name)
         if type(place.value) in (int, float):
             return Number.of(tensor)
-        return tensor if array.ndim else Scalar(tensor, is_array=array is place.value)
+        return Lent(tensor, array) if array.ndim else Scalar(tensor, is_array=array is place.value)
 
     def settle(self) -> list[tuple[Place, Any]]:
         """Undoes the assignments that each call is to make, and returns them."""
@@ -100,6 +149,25 @@ class HeldState:
             and (reads_all or place.name is None or loads[place.name])
             and self._unchecked.isdisjoint(place.lineage())
         ]
+
+    def avoid_dear_comparisons(self, checked: list[Place], function: Function) -> None:
+        """Starts again with inputs in place of the large constants that do not repay their check.
+
+        Each call compares a constant array with its copy. That is worth it for weights, which are
+        packed once in return, but not for a table of which a call may read a few elements.
+        """
+        attempt, lessons = self._attempt, self._attempt.lessons
+        arrays = constant_arrays(checked, self.inputs)
+        large = [each for each in arrays if each.value.nbytes > _ALWAYS_COMPARED]
+        if not large or lessons.is_literal or lessons.tables:
+            return
+        allowance = weights_read(attempt.graph, function.graph())
+        for place in sorted(large, key=lambda place: place.value.size):
+            allowance -= place.value.size
+            if allowance < 0 and place.can_be_input:
+                lessons.tables.add(place.identity)
+        if lessons.tables:
+            raise Restart
 
     def _within(self, outer: Place) -> Iterator[Place]:
         return (place for place in self._surroundings.places if outer in place.lineage())

@@ -7,6 +7,7 @@ branch or a loop has changed. It follows only the names that the reachable code 
 import collections
 import contextlib
 import functools
+import operator
 import sys
 import types
 from collections.abc import Hashable, Iterable, Iterator
@@ -21,8 +22,8 @@ from tensorlet.functions.array_like import ArrayLike
 from tensorlet.functions.user_code import is_users, mentions
 
 PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, bytes, range])
-MOST_ITEMS = 1000
-"""A larger container is taken as a whole."""
+_MOST_ITEMS = 1000
+"""A larger container is taken as a whole, if its items cannot change by themselves."""
 
 SEQUENCES = (list, tuple, collections.deque)
 _INTROSPECTION = frozenset(["getattr", "hasattr", "vars", "__dict__"])
@@ -63,16 +64,28 @@ class Place:
         expected: The same, or the tensor that has been put in its stead.
         name: The variable or attribute through which code reaches it, if any.
         is_held: It belongs to an object, and not merely to a module or a closure.
+        is_whole: It holds a container whose items have no places of their own.
         first: The place in which the same object was found before, if any.
     """
 
-    __slots__ = ("expected", "first", "is_held", "is_item", "key", "name", "parent", "value")
+    __slots__ = (
+        "expected",
+        "first",
+        "is_held",
+        "is_item",
+        "is_whole",
+        "key",
+        "name",
+        "parent",
+        "value",
+    )
 
     def __init__(self, parent: "Place | None", key: Any, is_item: bool, value: Any) -> None:
         self.parent, self.key, self.is_item = parent, key, is_item
         self.value = self.expected = value
         self.name: str | None = None if parent is None else parent.name
         self.is_held: bool = parent is not None and parent.is_held
+        self.is_whole = False
         self.first: Place | None = None
 
     @property
@@ -86,7 +99,7 @@ class Place:
     @property
     def can_be_input(self) -> bool:
         value = self.value
-        if type(value) is np.ndarray or isinstance(value, np.generic):
+        if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
             is_data = value.dtype.isnative and value.dtype.name in (*dtypes.NUMBERS, "bool")
         else:
             is_data = type(value) is float or (type(value) is int and abs(value) < 2**63)
@@ -94,7 +107,7 @@ class Place:
 
     @property
     def _is_assignable(self) -> bool:
-        if self.parent is None or type(self.holder) in _PARTS:
+        if self.parent is None or type(self.holder) in (types.FunctionType, *_PARTS):
             return False
         return self.parent._is_assignable if isinstance(self.holder, tuple) else True
 
@@ -142,6 +155,7 @@ class Snapshot:
         self._copies: list[tuple[Place, Any]] = []
         for root in roots:
             self._add_root(root)
+        self._given = set(self.places)
         while self._pending:
             while self._pending:
                 self._explore(self._pending.popleft())
@@ -155,9 +169,14 @@ class Snapshot:
 
     def changes(self) -> dict[Place, Any]:
         """The places that hold something else now, new keys of dicts included, with that."""
+        for parent, copy in self._copies:
+            if parent.is_whole and not _has_same_items(parent.value, copy):
+                parent.is_whole = False
+                for key in _keys(copy):
+                    self._add(parent, key, True, None, copy[key]).is_whole = True
         known = {place.identity for place in self.places}
         for parent, copy in self._copies:
-            if isinstance(copy, dict) and len(copy) <= MOST_ITEMS:
+            if isinstance(copy, dict) and not parent.is_whole:
                 for key in [key for key in parent.value if key not in copy]:
                     if (id(parent.value), key) not in known:
                         name = key if parent.key == "__dict__" else None
@@ -247,6 +266,10 @@ class Snapshot:
                     self._add(cell, "cell_contents", False, name).is_held = False
         if not is_users(function.__globals__):
             return
+        if place not in self._given:  # whose defaults are among the arguments
+            for name in ("__defaults__", "__kwdefaults__"):
+                if not _is_immutable(getattr(function, name)):
+                    self._add(place, name, False)
         names = mentions(function.__code__)
         self.loads.update(names.loads)
         self.attributes |= names.attributes | (names.globals & _INTROSPECTION)
@@ -268,9 +291,12 @@ class Snapshot:
         if not isinstance(container, tuple):
             kind = next((kind for kind in (dict, set) if isinstance(container, kind)), list)
             self._copies.append((place, kind(container)))
-        if len(container) <= MOST_ITEMS and not isinstance(container, set):
-            for key in list(container) if isinstance(container, dict) else range(len(container)):
-                self._add(place, key, True)
+        if isinstance(container, set):
+            return
+        items = container.values() if isinstance(container, dict) else container
+        place.is_whole = len(container) > _MOST_ITEMS and _are_immutable(items)
+        for key in () if place.is_whole else _keys(container):
+            self._add(place, key, True)
 
     def _explore_object(self, place: Place) -> None:
         self._add_class(type(place.value))
@@ -330,12 +356,28 @@ def _can_change(place: Place) -> bool:
     return not isinstance(place.holder, fixed) and place.key != "__dict__"
 
 
+def _keys(container: Any) -> Iterable[Any]:
+    return list(container) if isinstance(container, dict) else range(len(container))
+
+
+def _is_immutable(value: Any) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return _are_immutable(value)
+    return type(value) in PLAIN_TYPES or isinstance(value, np.generic)
+
+
+def _are_immutable(items: Iterable[Any]) -> bool:
+    return PLAIN_TYPES.issuperset(map(type, items)) or all(map(_is_immutable, items))
+
+
+def _has_same_items(container: Any, copy: Any) -> bool:
+    pairs = [(container, copy)]
+    if isinstance(copy, dict):
+        pairs.append((container.values(), copy.values()))
+    return len(container) == len(copy) and all(all(map(operator.is_, *pair)) for pair in pairs)
+
+
 def _is_rearranged(container: Any, copy: Any) -> bool:
-    if isinstance(copy, dict) and len(copy) <= MOST_ITEMS:
-        return False
-    if len(container) != len(copy):
-        return True
     if isinstance(copy, set):
         return bool(container != copy)
-    old, new = (each.values() if isinstance(copy, dict) else each for each in (copy, container))
-    return len(copy) > MOST_ITEMS and not all(map(is_same, old, new))
+    return not isinstance(copy, dict) and len(container) != len(copy)

@@ -1,16 +1,18 @@
 """Symbolic tensors, and the operations that produce them."""
 
 import sys
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
+from tensorlet._ext.recording import Symbolic
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType, Shape
 from tensorlet.functions.array_like import ArrayLike
+from tensorlet.functions.layout import inherited_layout
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.graph.form import Node, Value
 
 if TYPE_CHECKING:
@@ -22,26 +24,20 @@ def _is_asked_by(*packages: str) -> bool:
     return bool(sys._getframe(2).f_globals.get("__name__", "").startswith(packages))
 
 
-class Tensor(ArrayLike):
+class Tensor(Symbolic, ArrayLike):
     """Stands for an array while a graph is recorded, and takes NumPy's operators and functions.
 
     Attributes:
         value: The node output that holds its present contents; a write points it at another.
             None once it is not known whether a write has reached it.
+        layout: What is known of its order in memory. A write leaves that as it is.
         kin: The tensors that it may or may not share memory with, depending on data or layout.
     """
 
-    __slots__ = ("__weakref__", "dtype", "graph", "kin", "static_shape", "value")
+    __slots__ = ()
 
     front_end: ClassVar[Any]
     """The package that lowers NumPy's functions. It builds on tensors, and so sets this itself."""
-
-    def __init__(self, graph: "Graph", value: Value, dtype: DType, shape: Shape) -> None:
-        self.graph = graph
-        self.value: Value | None = value
-        self.dtype = dtype
-        self.static_shape = shape
-        self.kin: Sequence[weakref.ref[Tensor]] = ()
 
     def __repr__(self) -> str:
         return f"<tl.Tensor {self.name!r} shape={self.shape} dtype={dtypes.name_of(self.dtype)}>"
@@ -127,7 +123,9 @@ class Tensor(ArrayLike):
         return np.power(self, exponent)
 
     def __copy__(self) -> "Tensor":
-        return self.with_shape(self.shape)
+        copy = self.with_shape(self.shape)
+        copy.layout = inherited_layout([self], self.static_shape)
+        return copy
 
     def __deepcopy__(self, memo: object) -> "Tensor":
         return self.__copy__()
@@ -158,12 +156,14 @@ class Tensor(ArrayLike):
             )
         return bool(self.known_value)
 
+    @remembering
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return self.front_end.apply_ufunc(self, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return self.front_end.apply_function(self, function, args, kwargs)
 
+    @remembering
     def __getitem__(self, key: Any) -> Any:
         return self.front_end.get_item(self, key)
 
@@ -214,6 +214,7 @@ class ReadOnly(Tensor):
 
     def __init__(self, tensor: Tensor, array: Array | None = None) -> None:
         super().__init__(tensor.graph, tensor.source, tensor.dtype, tensor.static_shape)
+        self.layout = tensor.layout
         self.array = array
 
 
@@ -289,7 +290,10 @@ _LOGIC = ("and", "or", "xor")
 for _name in (*_ARITHMETIC, *_LOGIC):
     setattr(Tensor, f"__i{_name}__", _in_place_operator(f"__i{_name}__"))
     for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(Tensor, _method, remembering(getattr(Tensor, _method)))
         setattr(Number, _method, _number_operator(_method, _name in _ARITHMETIC))
+for _method in ("__matmul__", "__neg__"):
+    setattr(Tensor, _method, remembering(getattr(Tensor, _method)))
 for _name in ("neg", "pos", "abs", "invert", "divmod", "rdivmod"):
     setattr(Number, f"__{_name}__", _number_operator(f"__{_name}__", True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):

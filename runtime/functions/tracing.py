@@ -20,6 +20,7 @@ from tensorlet.functions.effects import EffectfulTrace, Effects, HeldInput, Rebi
 from tensorlet.functions.graph import Graph
 from tensorlet.functions.guards import Route, make_watch, substitution_lock
 from tensorlet.functions.held import HeldState, is_live
+from tensorlet.functions.layout import Layout
 from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import as_tensor
 from tensorlet.functions.parameters import Arguments, Parameters
@@ -79,7 +80,7 @@ def reaches_live_arrays(
 def as_argument(operand: Any, is_converted: bool) -> Any:
     """What a body that runs in line receives for a spec of its input signature."""
     is_callers = not is_converted and not isinstance(operand, Number)
-    return operand if is_callers else aliasing.copy_of(as_tensor(operand))
+    return operand if is_callers else aliasing.copy_in_order(as_tensor(operand), operand, "K")
 
 
 def _roots(body: Any, signature: Arguments, arguments: Arguments) -> tuple[list[Any], list[Any]]:
@@ -137,6 +138,8 @@ class _Run:
         with graph.as_default():
             args, kwargs = nest.map_structure(placeholders, signature, arguments)
             inputs = [*placeholders.tensors, *self.held.substitute()]
+            for number, tensor in enumerate(inputs):
+                tensor.layout = Layout(number, is_part=True)
             originals = [tensor.value for tensor in inputs]
             before = _contents(parameters.label((args, kwargs)))
             try:
@@ -158,16 +161,20 @@ class _Run:
             results = [leaf for leaf in flat_outputs if leaf is not None]
             function, captures = graph.finish([*results, *(inputs[at] for at in written), *stored])
 
+        checked = self.held.checked()
+        self.held.avoid_dear_comparisons(checked, function)
         output_specs = nest.map_structure(_spec_of_result, outputs)
         description = function, _with_names(signature, parameters), output_specs, captures
         held = [HeldInput(Route(at, self._weak_roots), at.value) for at in self.held.inputs]
-        effects = Effects(held, attempt.draws, written, rebindings)
+        names = [value.node.name for value in function.graph().arguments]
+        layouts = {each: names[each.source or 0] for each in attempt.assumed_layouts}
+        effects = Effects(held, attempt.draws, written, rebindings, layouts)
         if any(effects):
             concrete: ConcreteFunction = EffectfulTrace(effects, *description, parameters, keywords)
         else:
             concrete = ConcreteFunction(*description, parameters, keywords)
         concrete.facts = TraceFacts(
-            make_watch(self.held.checked(), self.held.inputs, self._weak_roots),
+            make_watch(checked, self.held.inputs, self._weak_roots, graph.frozen),
             placeholders.updated_scalars(),
             _shares_memory(returned, inputs),
         )

@@ -107,4 +107,5 @@ def test_a_shape_cannot_be_assigned():
 
 def test_no_import_hides_an_op():
     assert tl.raw_ops.Any(input=[False, True], axis=0)
-    assert not set(vars(tl.raw_ops)) & set(dir(tl.raw_ops))
+    for name in set(vars(tl.raw_ops)) & set(dir(tl.raw_ops)):
+        assert getattr(tl.raw_ops, name).__doc__.startswith(f"{name}(")

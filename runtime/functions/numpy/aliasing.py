@@ -5,12 +5,14 @@ could tell whether two tensors share memory, they are kin: a write to one makes 
 """
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorlet._ext.recording import SymbolicView
 from tensorlet.functions.graph import Contents, Graph
+from tensorlet.functions.layout import CONTIGUOUS, Layout, inherited_layout
 from tensorlet.functions.numpy.lowering import (
     as_size,
     emit,
@@ -21,43 +23,31 @@ from tensorlet.functions.numpy.lowering import (
 )
 from tensorlet.functions.tensor import ReadOnly, Tensor
 from tensorlet.graph.form import Value
+from tensorlet.ops.registry import Trait
 
 Select: TypeAlias = Callable[[Tensor], Tensor]
 Store: TypeAlias = Callable[["View", Tensor], Tensor]
 """Gives the contents of a view's base once the view has these contents."""
 
 
-class View(Tensor):
-    """A tensor that is `select(base)`, whatever is written to either. `key` is set for a slice."""
+_MAKE_CONTIGUOUS = ("Const", "BroadcastTo", "Reshape")
+_KEEP_LAYOUT = ("Cast", "TensorScatterUpdate", "TensorStridedSliceUpdate", *_MAKE_CONTIGUOUS)
 
-    __slots__ = ("_contents", "_home", "_seen", "base", "key", "root", "select", "store")
 
-    def __init__(
-        self, base: Tensor, contents: Tensor, select: Select, store: Store, key: Any = None
-    ) -> None:
-        self.dtype, self.static_shape = contents.dtype, contents.static_shape
-        self.base, self.select, self.store, self.key = base, select, store, key
-        self.root = root_of(base)
-        self._contents = contents.with_shape(contents.static_shape)
-        self._home, self._seen = contents.graph, self.root.value
+class View(SymbolicView, Tensor):
+    """A tensor that is `select(base)`, whatever is written to either.
 
-    @property
-    def graph(self) -> Graph:  # type: ignore[override]
-        return self._current().graph
+    Attributes:
+        root: The tensor that owns the memory.
+        key: The index, if it is a slice.
+    """
 
-    @property
-    def value(self) -> Value | None:  # type: ignore[override]
-        return None if self.root.value is None else self._current().value
+    __slots__ = ()
 
-    def _current(self) -> Tensor:
-        root = self.root
-        if root.value is not self._seen and root.value is not None:
-            graph = max(self._home, root.graph, key=lambda graph: graph.depth)
-            with graph.as_default():
-                contents = self.select(self.base.with_shape(self.base.static_shape))
-                self._contents = graph.operand(contents).with_shape(self.static_shape)
-            self._seen = root.value
-        return self._contents
+    def _select_again(self) -> None:
+        graph = max(self._home, self.root.graph, key=lambda graph: graph.depth)
+        with graph.as_default():
+            self.graph, self.value = graph, graph.operand(self.select(copy_of(self.base))).source
 
 
 def root_of(tensor: Tensor) -> Tensor:
@@ -66,6 +56,43 @@ def root_of(tensor: Tensor) -> Tensor:
 
 def copy_of(tensor: Tensor) -> Tensor:
     return tensor.with_shape(tensor.static_shape)
+
+
+def copy_in_order(contents: Tensor, model: Any, order: str | None) -> Tensor:
+    """As `copy_of`, laid out as NumPy's `order` says, which by default is as `model` is."""
+    copy = copy_of(contents)
+    if order != "F" or copy.ndim == 1:
+        copy.layout = CONTIGUOUS if order == "C" else inherited_layout([model], copy.static_shape)
+    return copy
+
+
+def as_new(result: Any, operands: Sequence[Any]) -> Any:
+    """A lowering's results as NumPy's new arrays, though it may have returned an operand."""
+    if type(result) in (list, tuple):
+        return type(result)(as_new(each, operands) for each in result)
+    if not isinstance(result, Tensor):
+        return result
+    new = copy_of(result)
+    new.layout = _layout_of_result(new, operands)
+    return new
+
+
+def _layout_of_result(x: Tensor, operands: Sequence[Any]) -> Layout | None:
+    op = x.source.node.op
+    if x.ndim in (0, 1) or op.name == "MatMul":
+        return CONTIGUOUS
+    alike = [each for each in operands if getattr(each, "shape", None) == x.shape]
+    if not alike:
+        return CONTIGUOUS if op.name in _MAKE_CONTIGUOUS else None
+    is_copy = any(getattr(each, "value", None) is x.value for each in alike)
+    keeps = is_copy or Trait.ELEMENTWISE in op.traits or op.name in _KEEP_LAYOUT
+    return inherited_layout(alike, x.shape) if keeps else None
+
+
+def rely_on(layout: Layout | None) -> None:
+    """Has each call check the condition on which an array is contiguous."""
+    if layout is not None and layout.source is not None and (attempt := recording().attempt):
+        attempt.assumed_layouts.add(layout)
 
 
 def scatter(view: View, contents: Tensor) -> Tensor:
@@ -88,15 +115,22 @@ def refuse(view: View, contents: Tensor) -> Tensor:
     raise ValueError("assignment destination is read-only")
 
 
-def view(base: Any, contents: Tensor, select: Select, store: Store = scatter) -> Tensor:
+def view(
+    base: Any,
+    contents: Tensor,
+    select: Select,
+    store: Store = scatter,
+    layout: Layout | None = None,
+) -> Tensor:
     """`contents`, which are `select(base)`, in the memory of `base` if that is a mutable tensor."""
     if not isinstance(base, Tensor) or base.static_shape == ():
         return copy_of(contents)
-    return View(base, contents, select, store)
+    return View(base, contents, select, store, None, layout)
 
 
-def possible_view(base: Any, contents: Tensor) -> Tensor:
+def possible_view(base: Any, contents: Tensor, layout: Layout | None = None) -> Tensor:
     result = copy_of(contents)
+    result.layout = layout
     if isinstance(base, Tensor) and base.static_shape != ():
         make_kin(result, relatives(base))
     return result

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.functions.layout import CONTIGUOUS
 from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import (
     Size,
@@ -39,9 +40,10 @@ def array(a: Any, dtype: Any = None) -> Tensor:
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Tensor:
     result = array(a, dtype)
     if not isinstance(a, Tensor) or a.dtype != result.dtype or copy or isinstance(a, Number):
-        result = aliasing.copy_of(result)
+        result = aliasing.copy_in_order(result, a, order)
         return Scalar(result, is_array=True) if result.shape == () else result
-    return a if order is None else aliasing.possible_view(a, result)
+    layout = CONTIGUOUS if order == "C" else None
+    return a if order is None else aliasing.possible_view(a, result, layout)
 
 
 @implements(np.array, sharing=Sharing.VARIES)
@@ -52,10 +54,15 @@ def new_array(
     return np.expand_dims(result, tuple(range(ndmin - rank(result)))) if ndmin else result
 
 
-@implements(np.ascontiguousarray, np.asfortranarray, sharing=Sharing.VARIES)
-def in_order(a: Any, dtype: Any = None) -> Tensor:
-    result = asarray(a, dtype, "C")
-    return ravel(result) if result.shape == () else result
+def _in_order(function: Any, order: str) -> None:
+    @implements(function, sharing=Sharing.VARIES)
+    def lower(a: Any, dtype: Any = None) -> Tensor:
+        result = asarray(a, dtype, order)
+        return ravel(result) if result.shape == () else result
+
+
+_in_order(np.ascontiguousarray, "C")
+_in_order(np.asfortranarray, "F")
 
 
 @implements(np.full)

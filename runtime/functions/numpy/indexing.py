@@ -1,5 +1,7 @@
 """Reading by index: integers, slices, masks and arrays of integers."""
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +39,6 @@ from tensorlet.functions.numpy.shaping import (
     moveaxis,
     ravel,
 )
-from tensorlet.functions.numpy.shortcuts import remembered
 from tensorlet.functions.numpy.table import implements
 from tensorlet.functions.tensor import Tensor
 
@@ -53,11 +54,21 @@ def get_item(x: Tensor, key: Any) -> Tensor:
         return get_item(get_item(x, None), ravel(key))
     items = read_key(x, key)
     if any(map(is_array, items)):
-        return aliasing.copy_of(index_with_arrays(x, items))
-    result: Tensor = remembered(strided_slice, x, items)
+        gathered: Tensor = aliasing.as_new(index_with_arrays(x, items), ())
+        return gathered
+    result = strided_slice(x, items)
     if x.static_shape == () or (result.static_shape == () and not any(at is ... for at in items)):
         return result
-    return aliasing.View(x, result, lambda base: strided_slice(base, items), _store_slice, items)
+    layout = x.layout if _selects_one_run(items) else None
+    select = functools.partial(strided_slice, items=items)
+    return aliasing.View(x, result, select, _store_slice, items, layout)
+
+
+def _selects_one_run(items: Sequence[Any]) -> bool:
+    """Whether the part of a contiguous array that a key selects is contiguous too."""
+    spans = list(itertools.dropwhile(lambda at: isinstance(at, int | Tensor), items))
+    is_range = bool(spans) and isinstance(spans[0], slice) and spans[0].step is None
+    return len(spans) == is_range
 
 
 def _store_slice(view: aliasing.View, contents: Tensor) -> Tensor:

@@ -24,16 +24,15 @@ from tensorlet.functions.numpy.table import Sharing, implements
 from tensorlet.functions.tensor import ReadOnly, Tensor
 
 
-@implements(np.copy)
+@implements(np.copy, sharing=Sharing.VARIES)
 def copy(a: Any, order: str = "K") -> Tensor:
-    """A tensor has no memory layout for `order` to choose."""
-    return as_tensor(a)
+    return aliasing.copy_in_order(as_tensor(a), a, order)
 
 
 @implements(np.astype, sharing=Sharing.VARIES)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Tensor:
     result = as_tensor(x, dtypes.as_dtype(dtype))
-    return aliasing.copy_of(result) if copy or result.dtype != x.dtype else x
+    return aliasing.copy_in_order(result, x, "K") if copy or result.dtype != x.dtype else x
 
 
 @implements(np.result_type)

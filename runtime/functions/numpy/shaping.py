@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.specs import shapes_compatible
+from tensorlet.functions.layout import Layout
 from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import (
     Size,
@@ -29,15 +30,11 @@ from tensorlet.functions.numpy.lowering import (
     untraceable,
     vector,
 )
-from tensorlet.functions.numpy.shortcuts import remembered
 from tensorlet.functions.numpy.table import Sharing, implements
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.ops import shapes
-from tensorlet.ops.registry import Static, Trait
-
-_MOST_STEPS_BACK = 8
-_MAKES_CONTIGUOUS = ("Placeholder", "Const", "BroadcastTo", "MatMul", "Reshape")
-_KEEPS_LAYOUT = ("Cast", "TensorScatterUpdate", "TensorStridedSliceUpdate")
+from tensorlet.ops.registry import Static
 
 
 @implements(np.shape, sharing=Sharing.VARIES)
@@ -61,6 +58,7 @@ def size(a: Any, axis: int | None = None) -> Size:
     return Number.of(emit("Size", x, out_type=dtypes.INT64, shape=()))
 
 
+@remembering
 def reshape(a: Any, /, shape: Any) -> Tensor:
     x, wanted = as_tensor(a), as_sizes(shape)
     wanted = [-1 if isinstance(each, int) and each < 0 else each for each in wanted]
@@ -85,46 +83,45 @@ def ravel(a: Any) -> Tensor:
 
 @implements(np.reshape, sharing=Sharing.VARIES)
 def reshaped_view(a: Any, /, shape: Any, order: str = "C") -> Tensor:
-    """NumPy makes a view if the layout allows that, and otherwise a copy."""
-    if order == "F":
-        return aliasing.possible_view(a, transpose(reshape(transpose(a), as_sizes(shape)[::-1])))
-    if order != "C":
-        raise untraceable(f"reshaping in the order {order!r}")
-    result = remembered(reshape, a, shape)
-    if not isinstance(a, Tensor) or not _is_contiguous(a):
-        return aliasing.possible_view(a, result)
-    return aliasing.view(a, result, lambda base: reshape(base, shape), aliasing.reshape_back)
+    """NumPy makes a view if the layout allows that, as any vector's does, and otherwise a copy."""
+    if order == "C" and isinstance(a, Tensor) and a.ndim == 1:
+        return _reshaped_in_place(a, shape, None)
+    return _reshaped_if_contiguous(a, shape, order)
 
 
 @implements(np.ravel, sharing=Sharing.VARIES)
 def raveled_view(a: Any, order: str = "C") -> Tensor:
-    return reshaped_view(a, -1, order)
+    return _reshaped_if_contiguous(a, -1, order)
+
+
+def _reshaped_if_contiguous(a: Any, shape: Any, order: str) -> Tensor:
+    if order == "F":
+        return aliasing.possible_view(a, transpose(reshape(transpose(a), as_sizes(shape)[::-1])))
+    if order != "C":
+        raise untraceable(f"reshaping in the order {order!r}")
+    if isinstance(a, Tensor) and a.layout is not None:
+        return _reshaped_in_place(a, shape, a.layout)
+    return aliasing.possible_view(a, reshape(a, shape))
+
+
+def _reshaped_in_place(x: Tensor, shape: Any, assumed: Layout | None) -> Tensor:
+    """That it is a view and not a copy shows only once a write passes between the two."""
+    shape = as_sizes(shape)
+
+    def select(base: Tensor) -> Tensor:
+        aliasing.rely_on(assumed)
+        return reshape(base, shape)
+
+    def store(view: aliasing.View, contents: Tensor) -> Tensor:
+        aliasing.rely_on(assumed)
+        return aliasing.reshape_back(view, contents)
+
+    return aliasing.view(x, reshape(x, shape), select, store, x.layout)
 
 
 def flat_view(x: Tensor) -> Tensor:
     """Implements `Tensor.flat`."""
     return aliasing.view(x, ravel(x), ravel, aliasing.reshape_back)
-
-
-def _is_contiguous(x: Tensor) -> bool:
-    """Whether a few steps back show that NumPy has the elements in order. Arguments count so."""
-    for _ in range(_MOST_STEPS_BACK):
-        if isinstance(x, aliasing.View):
-            is_row = x.key is not None and all(isinstance(at, int | Tensor) for at in x.key)
-            if not (is_row or x.store is aliasing.reshape_back):
-                return False
-            x = x.base
-            continue
-        node = x.source.node
-        if x.ndim == 1 or node.op.name in _MAKES_CONTIGUOUS:
-            return True
-        if not (Trait.ELEMENTWISE in node.op.traits or node.op.name in _KEEPS_LAYOUT):
-            return False
-        inputs = map(x.graph.tensor, node.inputs)
-        if (model := next((each for each in inputs if each.shape == x.shape), None)) is None:
-            return False
-        x = model
-    return False
 
 
 def along(a: Any, axis: int | None) -> tuple[Tensor, int]:

@@ -1,5 +1,6 @@
 """The table of NumPy functions that have a lowering."""
 
+import copy
 import enum
 import functools
 import inspect
@@ -11,7 +12,7 @@ import numpy as np
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.numpy import aliasing
 from tensorlet.functions.numpy.lowering import as_array, as_tensor, untraceable
-from tensorlet.functions.numpy.shortcuts import remembered
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.functions.tensor import Tensor
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
@@ -35,6 +36,8 @@ class _Entry(NamedTuple):
     lower: Callable[..., Any]
     parameters: Mapping[str, object]
     sharing: Sharing
+    call: Callable[..., Any]
+    """Takes the arguments of NumPy's function."""
 
 
 FUNCTIONS: dict[Any, _Entry] = {}
@@ -44,8 +47,10 @@ def implements(*functions: Any, sharing: Sharing = Sharing.NONE) -> Callable[[Lo
     """Declares a lowering. It has NumPy's parameters, as far as it supports them."""
 
     def enter(lower: Lowering) -> Lowering:
-        entry = _Entry(lower, inspect.signature(lower).parameters, sharing)
-        FUNCTIONS.update(dict.fromkeys(filter(None, functions), entry))
+        parameters = inspect.signature(lower).parameters
+        for function in filter(None, functions):
+            call = remembering(functools.partial(_call, function))
+            FUNCTIONS[function] = _Entry(lower, parameters, sharing, call)
         return lower
 
     return enter
@@ -70,7 +75,11 @@ def lower(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Records a call of one of NumPy's functions."""
     if function not in FUNCTIONS:
         raise untraceable(_name(function))
-    lowering, parameters, sharing = FUNCTIONS[function]
+    return FUNCTIONS[function].call(*args, **kwargs)
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    lowering, parameters, sharing, _ = FUNCTIONS[function]
     for keyword in kwargs.keys() - parameters.keys() - {"out"}:
         value = kwargs[keyword]
         if keyword not in _NEUTRAL or not (value is None or _is_same(value, _NEUTRAL[keyword])):
@@ -78,18 +87,18 @@ def lower(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     options = {key: value for key, value in kwargs.items() if key in parameters}
     if args and type(args[0]) in (list, tuple) and next(iter(parameters)) in _ARRAY_NAMES:
         args = (as_array(args[0]), *args[1:])
-    # One that sees to sharing returns more than the output of a node.
-    is_plain = sharing is not Sharing.VARIES
-    result = remembered(lowering, *args, **options) if is_plain else lowering(*args, **options)
+    result = lowering(*args, **options)
     if kwargs.get("out") is not None:
         return _write_out(kwargs["out"], result)
     if sharing is Sharing.VARIES:
         return result
     if sharing is Sharing.NONE:
-        return _as_new_arrays(result)
-    base = args[0] if args else options.pop(next(iter(parameters)))
+        return aliasing.as_new(result, [*args, *options.values()])
+    base, *rest = args or [options.pop(next(iter(parameters)))]
+    # The caller may go on to change a list of axes.
+    rest, options = list(map(copy.copy, rest)), {name: copy.copy(x) for name, x in options.items()}
     store = aliasing.scatter if sharing is Sharing.VIEW else aliasing.refuse
-    return _as_views(result, base, lambda base: lowering(base, *args[1:], **options), store)
+    return _as_views(result, base, lambda base: lowering(base, *rest, **options), store)
 
 
 def _name(function: Any) -> str:
@@ -107,13 +116,6 @@ def _write_out(out: Any, result: Tensor) -> Tensor:
         raise TypeError(f"cannot write a result of {result.dtype} to an array of {target.dtype}")
     target[...] = as_tensor(result, target.dtype)
     return target
-
-
-def _as_new_arrays(result: Any) -> Any:
-    """A lowering with nothing to do returns its argument, where NumPy makes a new array."""
-    if isinstance(result, Tensor):
-        return aliasing.copy_of(result)
-    return type(result)(map(_as_new_arrays, result)) if type(result) in (list, tuple) else result
 
 
 def _as_views(result: Any, base: Any, select: Callable[..., Any], store: aliasing.Store) -> Any:

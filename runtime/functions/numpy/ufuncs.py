@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, nest
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.specs import shapes_compatible
 from tensorlet.functions.binding import BoundOp, bound_op
 from tensorlet.functions.graph import Graph, current_graph
+from tensorlet.functions.layout import inherited_layout
 from tensorlet.functions.numpy import aliasing, special
 from tensorlet.functions.numpy.elementwise import COMPARISONS, LOWERINGS
 from tensorlet.functions.numpy.lowering import (
@@ -26,7 +27,6 @@ from tensorlet.functions.numpy.lowering import (
 from tensorlet.functions.numpy.products import GENERALIZED_UFUNCS
 from tensorlet.functions.numpy.reductions import log_sum_exp, running_extreme
 from tensorlet.functions.numpy.shaping import broadcast_like
-from tensorlet.functions.numpy.shortcuts import remembered
 from tensorlet.functions.numpy.writing import update_at
 from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.ops import shapes
@@ -70,15 +70,15 @@ def apply_ufunc(
             return apply_ufunc(tensor, ufunc, method, inputs, options)
     if method == "__call__" and not options and ufunc in LOWERINGS:
         return _elementwise(graph, ufunc, inputs, None)
-    if method == "__call__" and not options and ufunc in GENERALIZED_UFUNCS:
-        return remembered(GENERALIZED_UFUNCS[ufunc], *inputs)
     if "out" in options:
         return _write(tensor, ufunc, method, inputs, options)
     if method == "at":
         return update_at(ufunc, *inputs)
     if method == "__call__":
         options.pop("where", None)  # Without `out`, the other elements may be anything.
-        options.pop("order", None)
+        if options.pop("order", "K") not in ("K", "C", None):
+            results = apply_ufunc(tensor, ufunc, method, inputs, options)
+            return nest.map_structure(aliasing.copy_of, results)  # which forgets the layout
     if ufunc in _METHODS.get(method, ()):
         return _METHODS[method][ufunc](as_tensor(inputs[0]), **{"axis": 0} | options)
     if method == "outer":
@@ -91,7 +91,7 @@ def apply_ufunc(
     if unknown := options.keys() - {"axis" if ufunc in GENERALIZED_UFUNCS else "dtype"}:
         raise untraceable(f"the keyword {min(unknown)!r} of numpy.{ufunc.__name__}")
     if ufunc in GENERALIZED_UFUNCS:
-        return GENERALIZED_UFUNCS[ufunc](*inputs, **options)
+        return aliasing.as_new(GENERALIZED_UFUNCS[ufunc](*inputs, **options), ())
     dtype = None if options.get("dtype") is None else dtypes.as_dtype(options["dtype"])
     return _elementwise(graph, ufunc, inputs, dtype)
 
@@ -121,7 +121,7 @@ def _elementwise(graph: Graph, ufunc: np.ufunc, inputs: Sequence[Any], dtype: DT
         operands.append(x)
     input_dtypes, lowering = _resolve(ufunc, dtype, *types)
     if not isinstance(lowering, BoundOp):
-        return lowering(*map(as_tensor, operands, input_dtypes))
+        return aliasing.as_new(lowering(*map(as_tensor, operands, input_dtypes)), operands)
 
     values = []
     shape: Shape = ()
@@ -136,7 +136,7 @@ def _elementwise(graph: Graph, ufunc: np.ufunc, inputs: Sequence[Any], dtype: DT
             shape = x.static_shape if shape == () else _broadcast(shape, x.static_shape)
     op, attrs, output_dtypes = lowering
     value = graph.add_node(op, values, attrs, output_dtypes, (shape,), op.name)
-    return Tensor(graph, value, output_dtypes[0], shape)
+    return Tensor(graph, value, output_dtypes[0], shape, inherited_layout(operands, shape))
 
 
 def _meets_integers(inputs: Sequence[Any]) -> bool:

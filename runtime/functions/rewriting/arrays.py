@@ -18,6 +18,8 @@ from tensorlet.functions.numpy.lowering import (
 )
 from tensorlet.functions.tensor import Number, ReadOnly, Scalar, Tensor
 
+_MAY_BE_MADE = frozenset([np.ndarray, tuple])
+
 
 def _references(site: int, value: Any) -> int:
     return sys.getrefcount(value)
@@ -29,7 +31,7 @@ _WHEN_NEW = _references(0, np.empty(0))
 
 def made(site: int, value: Any) -> Any:
     """Sees the value of an expression. A new array becomes a tensor if it is going to need to."""
-    if type(value) not in (np.ndarray, tuple) or sys.getrefcount(value) > _WHEN_NEW:
+    if type(value) not in _MAY_BE_MADE or sys.getrefcount(value) > _WHEN_NEW:
         return value
     if type(value) is tuple:
         items = [*reversed(value)]
@@ -43,7 +45,7 @@ def made(site: int, value: Any) -> Any:
     if site not in graph.attempt.lessons.symbolic_sites:
         graph.attempt.note_new_array(value, site, graph)
         return value
-    tensor = aliasing.copy_of(as_tensor(value))
+    tensor = aliasing.copy_in_order(as_tensor(value), value, "K")
     return Scalar(tensor, is_array=True) if tensor.shape == () else tensor
 
 

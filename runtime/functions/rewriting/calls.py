@@ -25,9 +25,9 @@ from tensorlet.functions.numpy.lowering import (
     check_when_run,
     promote,
 )
-from tensorlet.functions.numpy.ufuncs import apply_ufunc
 from tensorlet.functions.rewriting.arrays import before_writing, has_tensors, stand_in
 from tensorlet.functions.rewriting.statements import is_symbolic, truth
+from tensorlet.functions.shortcuts import remembering
 from tensorlet.functions.tensor import Number, Tensor
 from tensorlet.functions.variable import read_all
 
@@ -71,12 +71,11 @@ def _routed(function: Any) -> Function:
         before_writing(args[0] if args and function in _WRITERS else kwargs.get("out"))
         return function(*args, **kwargs)
 
-    return call
+    return remembering(call)
 
 
+@remembering
 def _call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == ufunc.nin == 1 and type(args[0]) is Tensor and not kwargs:
-        return apply_ufunc(args[0], ufunc, "__call__", args, kwargs)  # As NumPy would, but sooner.
     if kwargs or len(args) != ufunc.nin:
         out = kwargs.get("out")
         for target in (*args[ufunc.nin :], *(out if isinstance(out, tuple) else [out])):

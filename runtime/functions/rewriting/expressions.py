@@ -18,7 +18,7 @@ Delayed = Callable[[], Any]
 
 
 def choose(test: Any, if_true: Delayed, if_false: Delayed) -> Any:
-    if not is_symbolic(test):
+    if type(test) is bool or not is_symbolic(test):
         return if_true() if test else if_false()
     return Flow().evaluate(test, if_true, if_false)
 

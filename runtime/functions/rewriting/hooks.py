@@ -5,7 +5,8 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from tensorlet.functions.attempt import current_attempt
+from tensorlet._ext.recording import Remembering
+from tensorlet.functions.graph import current_graph
 from tensorlet.functions.rewriting import arrays, calls, expressions, iteration, source, syntax
 from tensorlet.functions.rewriting.statements import Flow, raised
 from tensorlet.functions.user_code import is_users, mentions
@@ -19,12 +20,14 @@ _rewritten_code: dict[tuple[CodeType, str], CodeType | None] = {}
 
 def rewritten(function: Any) -> Any:
     """What to call in place of any callable. Unless a function is being traced, that is itself."""
-    if (attempt := current_attempt()) is None:
-        return function
     kind = type(function)
+    if kind is Remembering or (kind is MethodType and type(function.__func__) is Remembering):
+        return function
+    if (graph := current_graph()) is None or (attempt := graph.attempt) is None:
+        return function
     if kind is FunctionType and function in attempt.twins:
         return attempt.twins[function]
-    if kind in (FunctionType, MethodType) and getattr(function, "__module__", "") in _OWN_OPS:
+    if kind is FunctionType and function.__module__ in _OWN_OPS:
         return function
     if kind is FunctionType and _is_rewritable(function):
         return attempt.twins.setdefault(function, _twin(function))

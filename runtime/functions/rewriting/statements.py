@@ -152,6 +152,8 @@ class Flow:
         for done, item in enumerate(remaining, 1):
             body(item)
             self.continued = False
+            if done > 1 and self.returned is self.broke is False:
+                continue
             stopped = _either(self.returned, self.broke)
             if stopped is True or done == items.count:
                 return
