@@ -5,8 +5,12 @@ import sys
 import tomllib
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 import tensorlet as tl
 
+PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+REQUIRED = {each.name: each.specifier for each in map(Requirement, PROJECT["dependencies"])}
 FIRST_ANSWER = """
 import sys
 import tensorlet as tl
@@ -24,9 +28,7 @@ def test_the_first_answer_imports_little_and_prints_nothing(tmp_path):
 
 
 def test_few_packages_are_required():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    required = {requirement.partition(">")[0] for requirement in project["dependencies"]}
-    assert required <= {
+    assert REQUIRED.keys() <= {
         "numpy",
         "protobuf",
         "ml_dtypes",
@@ -34,3 +36,7 @@ def test_few_packages_are_required():
         "google-crc32c",
         "threadpoolctl",
     }
+
+
+def test_no_release_of_re2_is_allowed_that_cannot_be_imported():
+    assert "1.1.20240601" not in REQUIRED["google-re2"]

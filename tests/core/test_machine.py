@@ -1,12 +1,15 @@
 """Quotas on the process, and the threads of NumPy's BLAS."""
 
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
 import threadpoolctl
 
 import tensorlet as tl
-from tensorlet.core import blas, machine
-from tensorlet.engine.scope import Settings
+from tensorlet.core import blas
 
 GB = 1 << 30
 FIRST_VERSION = {
@@ -26,35 +29,55 @@ SECOND_VERSION = {
 }
 
 
-@pytest.fixture
-def forgetful():
-    def forget():
-        machine._cpu_quotas.cache_clear()
-        machine._memory_quotas.cache_clear()
+# A machine with 64 CPUs, whose /proc and /sys are in the current folder.
+ON_ANOTHER_MACHINE = """
+import io, os
+from tensorlet.engine.scope import Settings
 
-    forget()
-    yield
-    forget()
+def relocated(path, *arguments, open=io.open):
+    return open(str(path).lstrip("/"), *arguments)
+
+io.open, os.sched_getaffinity = relocated, lambda _: range(64)
+limits = Settings().limits
+print(limits.threads, limits.memory)
+"""
 
 
 @pytest.mark.parametrize("files", [FIRST_VERSION, SECOND_VERSION])
 @pytest.mark.parametrize("root", ["/", "/jobs"])
-def test_the_tightest_quota_above_the_process_binds(tmp_path, monkeypatch, forgetful, files, root):
+def test_the_tightest_quota_above_the_process_binds(tmp_path, monkeypatch, files, root):
     mounts = [("cpu", "cgroup", "rw,cpu,cpuacct"), ("memory", "cgroup", "rw,memory")]
-    lines = [
-        f"30 20 0:1 {root} {tmp_path / name} rw shared:1 - {kind} cgroup {options}\n"
+    tree = {f"sys/fs/cgroup/{name.replace(f'{root}/', '/')}": text for name, text in files.items()}
+    tree["proc/self/cgroup"] = "3:cpu,cpuacct:/jobs/one\n2:memory:/jobs/one\n0::/jobs/one"
+    tree["proc/self/mountinfo"] = "\n".join(
+        f"30 20 0:1 {root} /sys/fs/cgroup/{name} rw shared:1 - {kind} cgroup {options}"
         for name, kind, options in [*mounts, ("unified", "cgroup2", "rw")]
-    ]
-    (tmp_path / "mountinfo").write_text("".join(lines))
-    (tmp_path / "cgroup").write_text("3:cpu,cpuacct:/jobs/one\n2:memory:/jobs/one\n0::/jobs/one\n")
-    for name, contents in files.items():
-        file = tmp_path / name.replace(f"{root}/", "/")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(contents + "\n")
-    monkeypatch.setattr(machine, "PROCESS", tmp_path)
-    monkeypatch.setattr(machine, "visible_cpus", lambda: 64)
+    )
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert (Settings().limits.threads, machine.usable_memory()) == (3, GB)
+    printed = subprocess.check_output([sys.executable, "-c", ON_ANOTHER_MACHINE], cwd=tmp_path)
+    assert list(map(int, printed.split())) == [3, GB]
+
+
+def test_one_thread_multiplies_doubles_alone():
+    def work_of_other_threads(action):
+        start = time.process_time() - time.thread_time()
+        action()
+        return time.process_time() - time.thread_time() - start
+
+    square = tl.function(lambda x: x @ x).get_concrete_function(
+        tl.TensorSpec([None] * 2, np.float64)
+    )
+    runtime, x = tl.Runtime(threads=1), np.ones((1200, 1200))
+    runtime.create_function(definition := square.function_def)
+    for _ in range(100):  # The threads of BLAS spin for a while after an earlier test's work.
+        if work_of_other_threads(lambda: time.sleep(0.05)) < 0.001:
+            break
+    assert (
+        work_of_other_threads(lambda: runtime.call_function(definition.signature.name, [x])) < 0.01
+    )
 
 
 def blas_threads():

@@ -30,6 +30,23 @@ def test_a_loop(limit, power, tmp_path):
     assert slope_in_tensorflow(program, x, tmp_path).tolist() == (power * x ** (power - 1)).tolist()
 
 
+def test_a_loop_whose_first_variables_look_like_a_counter_and_a_limit(tmp_path):
+    def program(x):
+        start = np.int32(3), np.int32(9), x
+        return tl.while_loop(lambda i, n, y: i > 0, lambda i, n, y: (i - 1, n, y * x), start)[2]
+
+    assert slope_in_tensorflow(program, np.array([2.0]), tmp_path).tolist() == [4 * 2**3]
+
+
+@pytest.mark.parametrize(
+    ("program", "point", "slope"),
+    [(lambda w: np.logaddexp(0, w), 0.0, 0.5), (np.log2, 1.0, 1 / np.log(2))],
+    ids=["logaddexp", "log2"],
+)
+def test_a_slope_does_not_vanish_at_a_special_point(program, point, slope, tmp_path):
+    assert slope_in_tensorflow(program, np.array([point]), tmp_path) == pytest.approx(slope)
+
+
 def halving(x):
     while x.sum() > 0.7:
         x = x * x / 3

@@ -217,9 +217,13 @@ def test_row_ids_at_the_end_of_their_range_are_refused():
             tl.RaggedTensor.from_value_rowids([7], [row])
 
 
-def test_a_traced_caller_keeps_a_runtimes_limits(served_folder):
-    model = tl.Runtime(memory_limit=1 << 20, time_limit=0.05).load(served_folder)
+def test_a_traced_caller_keeps_a_runtimes_memory_limit(served_folder):
+    model = tl.Runtime(memory_limit=1 << 20).load(served_folder)
     with pytest.raises(tl.errors.ResourceExhaustedError):
         tl.function(lambda size: model.fill(size))(np.int32(300_000))
+
+
+def test_a_traced_caller_keeps_a_runtimes_time_limit(served_folder):
+    model = tl.Runtime(time_limit=0.05).load(served_folder)
     with pytest.raises(tl.errors.DeadlineExceededError):
         tl.function(lambda x: model.halve(x))(np.float32(np.inf))
