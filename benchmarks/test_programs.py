@@ -1,23 +1,110 @@
-"""Ordinary NumPy programs, with and without the decorator."""
+"""Ordinary NumPy programs, with and without the decorator: ours, and the shared suite's."""
+
+import copy
+import dataclasses
+import runpy
+import statistics
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy_programs import PROGRAMS, arguments
+from numpy_programs import PROGRAMS
 
 import tensorlet as tl
+from tensorlet.core import nest
 
+SUITE = Path(__file__).resolve().parents[2] / "shared/suites/programs.py"
+SHARED = runpy.run_path(str(SUITE))["PROGRAMS"] if SUITE.exists() else {}
 SIZES = {"small": 8, "large": 400}
+LEAST_MEAN_ON_SMALL, LEAST_ON_LARGE = 3, 0.8
+SECONDS, LEAST_ROUNDS = 0.03, 5
+
+# The shared programs make only small arguments. By the start of a name, what their lengths become
+# in large ones. The Kalman filters' sizes are fixed by their constants.
+ENLARGED = {
+    "adam": {4: 160_000},
+    "attention": {2: 256, 4: 64},
+    "beam_search": {5: 20, 7: 2000},
+    "black_scholes": {5: 160_000},
+    "clip_by_norm": {9: 160_000},
+    "dataclass": {5: 2000, 3: 128, 2: 64},
+    "features": {20: 20_000},
+    "heat": {8: 400},
+    "hist_equalise": {8: 400},
+    "image_norm": {8: 400},
+    "kmeans": {50: 20_000},
+    "library_softmax": {4: 400, 5: 400},
+    "logreg": {40: 10_000, 3: 16},
+    "nbody": {8: 200},
+    "pca": {30: 5000, 4: 32},
+    "ridge": {30: 5000, 4: 32},
+    "safe_divide": {9: 160_000},
+    "softmax_out": {4: 400, 5: 400},
+    "spectrum": {64: 65_536},
+    "target_encode": {20: 20_000},
+}
 
 
-@pytest.mark.parametrize("wrap", [tl.function, lambda f: f], ids=["tensorlet", "numpy"])
+class Enlarging:
+    """A generator that draws other lengths than it is asked for."""
+
+    def __init__(self, lengths):
+        self.rng, self.lengths = np.random.default_rng(0), lengths
+
+    def shape(self, size):
+        return [self.lengths.get(length, length) for length in np.atleast_1d(size)]
+
+    def normal(self, size):
+        return self.rng.normal(size=self.shape(size))
+
+    def random(self, size):
+        return self.rng.random(self.shape(size))
+
+    def integers(self, low, high, size, dtype=np.int64):
+        return self.rng.integers(low, high, self.shape(size), dtype)
+
+
+def with_floats(value, dtype):
+    if dataclasses.is_dataclass(value):
+        return type(value)(**with_floats(vars(value), dtype))
+    if isinstance(value, tuple | dict):
+        return nest.map_structure(lambda leaf: with_floats(leaf, dtype), value)
+    return value.astype(dtype) if np.ndim(value) and value.dtype.kind == "f" else value
+
+
+def cases(size, dtype):
+    """Each program's name, function and arguments."""
+    for name, (program, make) in PROGRAMS.items():
+        yield name, program, with_floats(make(np.random.default_rng(0), SIZES[size]), dtype)
+    for name, (program, make) in SHARED.items():
+        found = (lengths for start, lengths in ENLARGED.items() if name.startswith(start))
+        lengths = next(found, {}) if size == "large" else {}
+        yield name, program, with_floats(make(Enlarging(lengths)), dtype)
+
+
+def least_seconds(function, given):
+    function(*copy.deepcopy(given))
+    times, deadline = [], time.perf_counter() + SECONDS
+    while len(times) < LEAST_ROUNDS or time.perf_counter() < deadline:
+        fresh = copy.deepcopy(given)  # Some programs write their arguments.
+        start = time.perf_counter()
+        function(*fresh)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_program(benchmark, name, size, dtype, wrap):
-    benchmark.group = f"{name}, {size} {dtype.__name__}"
-    function, given = wrap(PROGRAMS[name][0]), arguments(name, 0, SIZES[size], dtype)
-
-    def fresh():  # Some programs write their arguments.
-        return tuple(x.copy() for x in given), {}
-
-    benchmark.pedantic(function, setup=fresh, rounds=20, warmup_rounds=2)
+def test_programs(size, dtype, capsys):
+    speedups, lines = {}, [""]
+    for name, program, given in cases(size, dtype):
+        plain, ours = (least_seconds(each, given) for each in (program, tl.function(program)))
+        speedups[name] = plain / ours
+        lines.append(f"{name:24}{plain * 1e6:10.1f} us{ours * 1e6:10.1f} us{plain / ours:7.2f}x")
+    mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=speedups.get)
+    with capsys.disabled():
+        print(*lines, sep="\n")
+        print(f"{size} {dtype.__name__}: mean {mean:.2f}x, least {speedups[worst]:.2f}x ({worst})")
+    assert mean >= LEAST_MEAN_ON_SMALL if size == "small" else speedups[worst] >= LEAST_ON_LARGE
