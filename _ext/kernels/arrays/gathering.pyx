@@ -47,6 +47,8 @@ cdef void look_up(void* context, int64_t start, int64_t stop, int worker) noexce
             copy_slices(job.target + start * size, source, rows, count, 4)
         elif size == 8:
             copy_slices(job.target + start * size, source, rows, count, 8)
+        elif size == 1:
+            copy_slices(job.target + start, source, rows, count, 1)
         else:
             copy_slices(job.target + start * size, source, rows, count, size)
         start, table, first = start + count, table + 1, 0
@@ -113,7 +115,7 @@ cdef int take_one(
     """A single index selects a slice, which may need no copy."""
     cdef int64_t shape[MAX_RANK]
     cdef View view
-    if not 0 <= index < params.shape[axis]:
+    if not (0 <= axis < params.rank and 0 <= index < params.shape[axis]):
         return DECLINED
     view_of(&view, params)
     narrow(&view, axis, index, 1, 1)

@@ -7,6 +7,18 @@ from tensorlet._ext.tensor cimport Call, Tensor, integer_at
 from tensorlet._ext.threads cimport charge
 
 
+cdef inline bint copy_within(
+    int64_t* rows, const Tensor* indices, int64_t count, int64_t limit
+) noexcept nogil:
+    """Says whether all are in range. It gathers sign bits, so that the loop becomes vectors."""
+    cdef Tensor source = indices[0]  # a local, which the stores below cannot alias
+    cdef int64_t index, row, signs = 0
+    for index in range(count):
+        rows[index] = row = integer_at(&source, index)
+        signs |= row | (limit - 1 - row)
+    return signs >= 0
+
+
 cdef inline const int64_t* flat_rows(
     Call* call, const Tensor* indices, int64_t count, int depth, const int64_t* limits
 ) except? NULL nogil:
@@ -15,6 +27,8 @@ cdef inline const int64_t* flat_rows(
     cdef int64_t index, coordinate, row
     cdef int axis
     charge(call, indices.size)
+    if depth == 1:
+        return rows if copy_within(rows, indices, count, limits[0]) else NULL
     for index in range(count):
         row = 0
         for axis in range(depth):

@@ -1,6 +1,7 @@
 """Ops that reorder elements or pad them."""
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel, Moving
 from tensorlet._ext.kernels.operands cimport (
@@ -11,7 +12,9 @@ from tensorlet._ext.kernels.arrays.strided cimport (
     transpose, view_of, zero_of,
 )
 from tensorlet._ext.memory cimport allocate
-from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor, integer_at, item_size
+from tensorlet._ext.tensor cimport (
+    MAX_RANK, Call, Tensor, integer_at, is_index, item_size, same_shape,
+)
 
 cdef enum:
     LARGEST_BLOCK = 1 << 12  # times any dimension, this fits in int64
@@ -43,6 +46,52 @@ cdef class Reverse(Kernel):
             if named & (1 << axis):
                 narrow(&view, axis, x.shape[axis] - 1, x.shape[axis], -1)
         materialize(call, outputs, x, &view, x.rank, x.shape)
+        return DONE
+
+
+cdef void roll_from(
+    Call* call, int axis, const int64_t* shifts, const View* target, const View* source
+) noexcept nogil:
+    """Each shifted axis, from this one on, cuts the views into two parts that change places."""
+    while axis < source.rank and not shifts[axis]:
+        axis += 1
+    if axis == source.rank:
+        copy_view(call, target, source)
+        return
+    cdef int64_t shift = shifts[axis], rest = source.shape[axis] - shift
+    cdef View to = target[0], origin = source[0]
+    narrow(&to, axis, shift, rest, 1)
+    narrow(&origin, axis, 0, rest, 1)
+    roll_from(call, axis + 1, shifts, &to, &origin)
+    narrow(&to, axis, -shift, shift, 1)
+    narrow(&origin, axis, rest, shift, 1)
+    roll_from(call, axis + 1, shifts, &to, &origin)
+
+
+cdef class Roll(Moving):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        cdef const Tensor* amounts = inputs[1]
+        cdef const Tensor* axes = inputs[2]
+        cdef int64_t shifts[MAX_RANK]
+        cdef int64_t index, size
+        cdef View target, source
+        cdef int axis
+        if not (is_plain(x) and x.rank and x.size and is_index(amounts) and is_index(axes)):
+            return DECLINED
+        if axes.rank > 1 or not same_shape(amounts, axes):
+            return DECLINED
+        memset(shifts, 0, sizeof(shifts))
+        for index in range(axes.size):
+            axis = normalize_axis(integer_at(axes, index), x.rank)
+            if axis < 0:
+                return DECLINED
+            size = x.shape[axis]
+            shifts[axis] = (shifts[axis] + integer_at(amounts, index) % size + size) % size
+        allocate(call, outputs, x.dtype, x.rank, x.shape)
+        view_of(&target, outputs)
+        view_of(&source, x)
+        roll_from(call, 0, shifts, &target, &source)
         return DONE
 
 

@@ -56,6 +56,8 @@ cdef void write_rows(void* context, int64_t start, int64_t stop, int worker) noe
             job.combine(operands, &width, steps, job.data)
         elif row_bytes == 4:  # a constant size turns the copy into one move
             memcpy(operands[0], operands[1], 4)
+        elif row_bytes == 8:
+            memcpy(operands[0], operands[1], 8)
         else:
             memcpy(operands[0], operands[1], row_bytes)
 

@@ -1,6 +1,5 @@
 """Runs elementwise instructions block by block, so that their results stay in the cache."""
 
-from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from tensorlet._ext.memory cimport scratch
@@ -13,21 +12,31 @@ cdef struct Cycle:  # a broadcast tensor repeats a short period throughout each 
     int64_t held  # the start of the span that has been spread out, or -1
 
 
+cdef inline void repeat_as(
+    char* target, const char* items, int64_t size, int64_t count, int64_t times
+) noexcept nogil:
+    cdef int64_t item, index
+    cdef char copies[16]
+    for item in range(count):
+        for index in range(16 // size):
+            memcpy(copies + index * size, items + item * size, size)
+        for index in range((times * size + 15) // 16):
+            memcpy(target + 16 * index, copies, 16)
+        target += times * size
+
+
 cdef inline void repeat(
     char* target, const char* items, int64_t size, int64_t count, int64_t times
 ) noexcept nogil:
-    """Each item several times over. May write up to three more."""
-    cdef int64_t item, index
-    cdef int32_t words[4]
-    for item in range(count):
-        if size == 4:
-            words[0] = words[1] = words[2] = words[3] = (<const int32_t*>items)[item]
-            for index in range((times + 3) // 4):
-                memcpy(target + 16 * index, words, 16)
-        else:
-            for index in range(times):
-                memcpy(target + index * size, items + item * size, size)
-        target += times * size
+    """Each item several times over. May write up to 15 bytes more."""
+    if size == 4:  # a constant size turns each copy into one move
+        repeat_as(target, items, 4, count, times)
+    elif size == 8:
+        repeat_as(target, items, 8, count, times)
+    elif size == 1:
+        repeat_as(target, items, 1, count, times)
+    else:
+        repeat_as(target, items, size, count, times)
 
 
 cdef inline void tile(char* target, const char* row, int64_t size, int64_t times) noexcept nogil:

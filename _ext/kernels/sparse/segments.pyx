@@ -140,6 +140,39 @@ cdef int run_job(Call* call, Job* job, int leading_axes, Tensor* output) except 
     return DONE
 
 
+cdef bint add_each(
+    const Tensor* ids, const number* data, number* totals, int64_t count
+) noexcept nogil:
+    cdef Tensor source = ids[0]  # a local, which the stores below cannot alias
+    cdef int64_t entry, segment
+    memset(totals, 0, count * sizeof(number))
+    for entry in range(source.size):
+        segment = integer_at(&source, entry)
+        if segment >= count:
+            return False
+        if segment >= 0:
+            totals[segment] += data[entry]
+    return True
+
+
+cdef int sum_scalars(
+    Call* call, const Tensor* data, const Tensor* ids, int64_t count, Tensor* output
+) except -1 nogil:
+    """Adding them where they belong takes less time than grouping them would."""
+    cdef bint is_valid
+    allocate(call, output, data.dtype, 1, &count)
+    charge(call, data.size + 0.2 * count)
+    if data.dtype == FLOAT32:
+        is_valid = add_each(ids, <const float*>data.data, <float*>output.data, count)
+    elif data.dtype == FLOAT64:
+        is_valid = add_each(ids, <const double*>data.data, <double*>output.data, count)
+    elif data.dtype == INT32:
+        is_valid = add_each(ids, <const int32_t*>data.data, <int32_t*>output.data, count)
+    else:
+        is_valid = add_each(ids, <const int64_t*>data.data, <int64_t*>output.data, count)
+    return DONE if is_valid else DECLINED
+
+
 cdef class ReduceSegments(Kernel):
     """Takes data, the indices of its rows if it has any, ids, and a count if it has one."""
 
@@ -190,6 +223,8 @@ cdef class ReduceSegments(Kernel):
             count = integer_at(inputs[2 + self.has_indices], 0)
         elif ids.size:
             count = integer_at(ids, ids.size - 1) + 1
+        if self.reduction == SUM and not self.is_sorted and data.rank == ids.rank and count > 0:
+            return sum_scalars(call, data, ids, count, outputs)
         if not group_by(call, &job.segments, count, ids, 1, 0):
             return DECLINED
         if self.is_sorted and job.segments.entries != NULL:

@@ -74,7 +74,10 @@ def reverse_sequence(x: Array, lengths: Array, *, seq_dim: int, batch_dim: int) 
 
 
 @op(
-    "Roll(input: T, shift: Tshift, axis: Taxis) -> output: T", shape=shapes.same, traits=Trait.MOVES
+    "Roll(input: T, shift: Tshift, axis: Taxis) -> output: T",
+    shape=shapes.same,
+    native=kernels.Roll,
+    traits=Trait.MOVES,
 )
 def roll(x: Array, shift: Array, axis: Array) -> Array:
     require(x.ndim > 0, "cannot roll a scalar")
