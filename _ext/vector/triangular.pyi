@@ -5,3 +5,6 @@ class Solve(Kernel):
 
 class Lu(Kernel):
     def __init__(self, index_type: int) -> None: ...
+
+class SolveSquare(Kernel):
+    def __init__(self, *, has_rhs: bool, adjoint: bool) -> None: ...

@@ -6,11 +6,12 @@ from libc.string cimport memcmp, memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport set_integer
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
     FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, extent, integer_at, item_size,
 )
 from tensorlet._ext.threads cimport charge, parallel_for
+from tensorlet._ext.vector.lanes cimport LINE
 
 ctypedef fused real:
     float
@@ -18,6 +19,7 @@ ctypedef fused real:
 
 cdef enum:
     MOST_WORK = 1 << 25  # multiplications in one system, twice over
+    MOST_ELIMINATION = 1 << 18  # the same, three times over, beyond which LAPACK is quicker
     STRIP_BYTES = 256  # of a row, which stay in registers
 
 cdef struct Systems:
@@ -27,6 +29,16 @@ cdef struct Systems:
     int64_t columns
     bint goes_down
     bint is_transposed
+
+cdef struct Squares:
+    const Tensor* matrices
+    const Tensor* rhs  # NULL for the identity
+    Tensor* solutions
+    int64_t size
+    int64_t columns
+    bint is_transposed
+    bint has_failed
+    double* memory  # for each worker, a matrix with its right-hand sides beside it
 
 
 cdef inline void subtract_strip(
@@ -89,6 +101,16 @@ cdef void solve_systems(void* context, int64_t start, int64_t stop, int worker) 
             substitute[double](job, <double*>matrix, <double*>rows)
 
 
+cdef bint are_systems(const Tensor* matrices, const Tensor* rhs) noexcept nogil:
+    """Whether they are real and square, and each has right-hand sides of its own."""
+    cdef int last = rhs.rank - 1
+    if rhs.dtype not in (FLOAT32, FLOAT64) or matrices.rank != rhs.rank or last < 1 or not rhs.size:
+        return False
+    if memcmp(matrices.shape, rhs.shape, last * sizeof(int64_t)):
+        return False
+    return matrices.shape[last] == matrices.shape[last - 1]
+
+
 cdef class Solve(Kernel):
     cdef bint lower, adjoint
 
@@ -99,13 +121,11 @@ cdef class Solve(Kernel):
         cdef const Tensor* matrices = inputs[0]
         cdef const Tensor* rhs = inputs[1]
         cdef int last = rhs.rank - 1
-        if rhs.dtype not in (FLOAT32, FLOAT64) or matrices.rank != rhs.rank or last < 1:
-            return DECLINED
-        if not rhs.size or memcmp(matrices.shape, rhs.shape, last * sizeof(int64_t)):
+        if not are_systems(matrices, rhs):
             return DECLINED
         cdef int64_t size = rhs.shape[last - 1], columns = rhs.shape[last]
         cdef double work = <double>size * size * max(columns, 8)
-        if matrices.shape[last] != size or work > MOST_WORK:
+        if work > MOST_WORK:
             return DECLINED
         allocate(call, outputs, rhs.dtype, rhs.rank, rhs.shape)
         memcpy(outputs.data, rhs.data, rhs.size * item_size(rhs.dtype))
@@ -116,33 +136,40 @@ cdef class Solve(Kernel):
         return DONE
 
 
-cdef bint factorize(real* matrix, int64_t size, Tensor* orders, int64_t first) noexcept nogil:
-    """Gaussian elimination with partial pivoting. Says whether no pivot was zero."""
-    cdef int64_t step, row, best, column, held
-    cdef real* pivots
+cdef inline int64_t eliminate(
+    real* matrix, int64_t size, int64_t width, int64_t step
+) noexcept nogil:
+    """One step of Gaussian elimination. Returns the row that it swapped in as the pivots'."""
+    cdef int64_t row, column, best = step
+    cdef real* pivots = matrix + step * width
     cdef real* target
     cdef real factor
-    for row in range(size):
-        set_integer(orders, first + row, row)
+    for row in range(step + 1, size):
+        if fabs(matrix[row * width + step]) > fabs(matrix[best * width + step]):
+            best = row
+    for column in range(width if best != step else 0):
+        factor = pivots[column]
+        pivots[column] = matrix[best * width + column]
+        matrix[best * width + column] = factor
+    for row in range(step + 1, size):
+        target = matrix + row * width
+        factor = target[step] = target[step] / pivots[step]
+        for column in range(step + 1, width):
+            target[column] -= factor * pivots[column]
+    return best
+
+
+cdef bint factorize(real* matrix, int64_t size, Tensor* orders, int64_t first) noexcept nogil:
+    """Says whether no pivot was zero."""
+    cdef int64_t step, best, held
     for step in range(size):
-        best, pivots = step, matrix + step * size
-        for row in range(step + 1, size):
-            if fabs(matrix[row * size + step]) > fabs(matrix[best * size + step]):
-                best = row
-        for column in range(size):
-            factor = pivots[column]
-            pivots[column] = matrix[best * size + column]
-            matrix[best * size + column] = factor
-        held = integer_at(orders, first + step)
+        set_integer(orders, first + step, step)
+    for step in range(size):
+        best, held = eliminate(matrix, size, size, step), integer_at(orders, first + step)
         set_integer(orders, first + step, integer_at(orders, first + best))
         set_integer(orders, first + best, held)
-        if pivots[step] == 0:
+        if matrix[step * size + step] == 0:
             return False
-        for row in range(step + 1, size):
-            target = matrix + row * size
-            factor = target[step] = target[step] / pivots[step]
-            for column in range(step + 1, size):
-                target[column] -= factor * pivots[column]
     return True
 
 
@@ -171,3 +198,88 @@ cdef class Lu(Kernel):
             elif not factorize(<double*>outputs.data + first * size, size, &outputs[1], first):
                 return DECLINED
         return DONE
+
+
+cdef bint solve_augmented(double* rows, int64_t size, int64_t width) noexcept nogil:
+    """Solves for the columns after the square. Whether a matrix that is nearly singular is so
+    depends on how it is rounded, so that is left to LAPACK."""
+    cdef int64_t row, column
+    cdef double largest = 0, pivot
+    for row in range(size):
+        for column in range(size):
+            largest = max(largest, fabs(rows[row * width + column]))
+    for row in range(size):
+        eliminate(rows, size, width, row)
+        if not fabs(rows[row * width + row]) > 1e-10 * largest:
+            return False
+    for row in reversed(range(size)):
+        subtract_rows(
+            rows + row * width + size, rows + (row + 1) * width + size, width,
+            rows + row * width + row + 1, 1, size - 1 - row, width - size,
+        )
+        pivot = rows[row * width + row]
+        for column in range(size, width):
+            rows[row * width + column] /= pivot
+    return True
+
+
+cdef void solve_squares_as(
+    Squares* job, real* solutions, int64_t start, int64_t stop, int worker
+) noexcept nogil:
+    cdef int64_t size = job.size, columns = job.columns, width = size + columns
+    cdef int64_t down = 1 if job.is_transposed else size, across = size if job.is_transposed else 1
+    cdef int64_t system, row, column, first
+    cdef double* rows = job.memory + worker * (size * width + LINE)
+    cdef const real* matrix
+    for system in range(start, stop):
+        matrix = <const real*>job.matrices.data + system * size * size
+        for row in range(size):
+            first = (system * size + row) * columns
+            for column in range(size):
+                rows[row * width + column] = matrix[row * down + column * across]
+            for column in range(columns):
+                rows[row * width + size + column] = (
+                    (<const real*>job.rhs.data)[first + column] if job.rhs else row == column
+                )
+        if not solve_augmented(rows, size, width):
+            job.has_failed = True
+            return
+        for row in range(size):
+            first = (system * size + row) * columns
+            for column in range(columns):
+                solutions[first + column] = rows[row * width + size + column]
+
+
+cdef void solve_squares(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    cdef Squares* job = <Squares*>context
+    if job.solutions.dtype == FLOAT32:
+        solve_squares_as(job, <float*>job.solutions.data, start, stop, worker)
+    else:
+        solve_squares_as(job, <double*>job.solutions.data, start, stop, worker)
+
+
+cdef class SolveSquare(Kernel):
+    """Without right-hand sides, it inverts. It works in doubles, as NumPy does."""
+
+    cdef bint has_rhs, adjoint
+
+    def __init__(self, *, bint has_rhs, bint adjoint):
+        self.has_rhs, self.adjoint = has_rhs, adjoint
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* rhs = inputs[self.has_rhs]
+        if not are_systems(inputs[0], rhs):
+            return DECLINED
+        cdef int64_t size = rhs.shape[rhs.rank - 2], columns = rhs.shape[rhs.rank - 1]
+        cdef double work = <double>size * size * (size + 3 * columns)
+        if work > MOST_ELIMINATION:
+            return DECLINED
+        allocate(call, outputs, rhs.dtype, rhs.rank, rhs.shape)
+        cdef Squares job = Squares(
+            inputs[0], rhs, outputs, size, columns, self.adjoint, False, NULL
+        )
+        if not self.has_rhs:
+            job.rhs = NULL
+        job.memory = <double*>scratch(call, call.threads, 8 * (size * (size + columns) + LINE))
+        parallel_for(call, solve_squares, &job, rhs.size // (size * columns), 200 + 0.3 * work)
+        return DECLINED if job.has_failed else DONE

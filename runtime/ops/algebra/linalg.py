@@ -69,12 +69,20 @@ def cholesky(matrix: Array) -> Array:
         return np.tril(np.full_like(matrix, np.nan))
 
 
-@_matrix_op("MatrixInverse(input: T; adjoint: bool = False) -> output: T", shape=shapes.same)
+@_matrix_op(
+    "MatrixInverse(input: T; adjoint: bool = False) -> output: T",
+    shape=shapes.same,
+    native=lambda *, adjoint: triangular.SolveSquare(has_rhs=False, adjoint=adjoint),
+)
 def inverse(matrix: Array, *, adjoint: bool) -> Array:
     return np.linalg.inv(_adjoint(matrix) if adjoint else matrix)
 
 
-@_matrix_op("MatrixSolve(matrix: T, rhs: T; adjoint: bool = False) -> output: T", shape=_like_rhs)
+@_matrix_op(
+    "MatrixSolve(matrix: T, rhs: T; adjoint: bool = False) -> output: T",
+    shape=_like_rhs,
+    native=lambda *, adjoint: triangular.SolveSquare(has_rhs=True, adjoint=adjoint),
+)
 def solve(matrix: Array, rhs: Array, *, adjoint: bool) -> Array:
     _require_system(matrix, rhs)
     return np.linalg.solve(_adjoint(matrix) if adjoint else matrix, rhs)
@@ -205,14 +213,17 @@ def _svd_shapes(matrix: Static, *, compute_uv: bool, full_matrices: bool) -> lis
     shape=_svd_shapes,
 )
 def svd(matrix: Array, *, compute_uv: bool, full_matrices: bool) -> tuple[Array, Array, Array]:
-    # LAPACK gives up on the whole batch if one matrix is not finite.
-    finite = np.isfinite(matrix).all(axis=(-2, -1), keepdims=True)
-    matrix, spoiled = np.where(finite, matrix, 0), np.where(finite, 0, np.nan)
+    if not np.isfinite(matrix).all():  # LAPACK would give up on the whole batch.
+        finite = np.isfinite(matrix).all(axis=(-2, -1), keepdims=True)
+        options = {"compute_uv": compute_uv, "full_matrices": full_matrices}
+        values, left, right = svd(np.where(finite, matrix, 0), **options)
+        spoiled = np.where(finite, 0, np.nan)
+        left, right = (left + spoiled, right + spoiled) if compute_uv else (left, right)
+        return values + spoiled[..., 0], left, right
     if not compute_uv:
-        values = np.linalg.svd(matrix, compute_uv=False)
-        return values + spoiled[..., 0], _NOT_COMPUTED, _NOT_COMPUTED
+        return np.linalg.svd(matrix, compute_uv=False), _NOT_COMPUTED, _NOT_COMPUTED
     left, values, right = np.linalg.svd(matrix, full_matrices)
-    return values + spoiled[..., 0], left + spoiled, _adjoint(right) + spoiled
+    return values, left, _adjoint(right)
 
 
 def _eig_shapes(matrix: Static, *, compute_v: bool) -> list[Sizes]:
