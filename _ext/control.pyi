@@ -11,7 +11,8 @@ class Loop(Step):
         releases: Sequence[int],
         condition: Block,
         body: Block,
-        is_regular: bool,
+        moved: Sequence[int],
+        written: Sequence[int] | None,
         /,
     ) -> None: ...
 

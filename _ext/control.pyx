@@ -45,22 +45,30 @@ cdef class Loop(Step):
     """The loop variables live in the output slots. No variable's update is another variable.
 
     After its verdict, the condition's results pair each int32 counter with its limit. A regular
-    loop ends only by those, and its turns differ only in the elements of its tensors.
+    loop's condition has no steps, and its turns differ only in the elements of its tensors.
+
+    Args:
+        moved: The input slots that nothing reads again, so that the variables can own their data.
+        written: For a regular loop, the variables whose items the body sets in place; else None.
     """
 
     cdef Block condition
     cdef Block body
+    cdef Slots moved
+    cdef Slots written
     cdef Slots spent
     cdef Slots body_slots
     cdef int counter_count
     cdef bint is_regular
 
     def __init__(
-        self, site, inputs, first_output, releases, Block condition, Block body, is_regular
+        self, site, inputs, first_output, releases, Block condition, Block body, moved, written
     ):
         self.condition, self.body = condition, body
         self.counter_count = condition.results.count // 2
-        self.is_regular = is_regular and 0 < self.counter_count <= MOST_COUNTERS
+        self.is_regular = written is not None and self.counter_count <= MOST_COUNTERS
+        fill(&self.moved, moved)
+        fill(&self.written, written or ())
         variables = range(first_output, first_output + len(inputs))
         spent = [slot for slot in listed(&body.releases) if slot not in variables]
         fill(&self.spent, spent)
@@ -68,6 +76,8 @@ cdef class Loop(Step):
         fill(&self.body_slots, spent + [slot for slot in released if slot not in variables])
 
     def __dealloc__(self):
+        PyMem_Free(self.moved.items)
+        PyMem_Free(self.written.items)
         PyMem_Free(self.spent.items)
         PyMem_Free(self.body_slots.items)
 
@@ -77,6 +87,7 @@ cdef class Loop(Step):
         cdef bint goes_on
         for index in range(self.inputs.count):
             share(&variables[index], &frame.slots[self.inputs.items[index]])
+        release_all(frame, &self.moved)
         if self.is_regular and frame.observer == NULL and self.goes_on(frame):
             self.try_script(frame)
         while True:
@@ -108,12 +119,17 @@ cdef class Loop(Step):
 
     cdef int try_script(self, Frame* frame) except -1 nogil:
         """Runs all the turns from a script or, if one cannot be written, none."""
+        cdef const Tensor* verdict = &frame.slots[self.condition.results.items[0]]
+        cdef PyObject* authors[MOST_ORDERS + 1]
         cdef Script script
         script.turns, script.length = self.count_turns(frame), 0
-        if script.turns < LEAST_REPLAYED_TURNS or not self.pin_variables(frame, &script):
+        if script.turns < LEAST_REPLAYED_TURNS or verdict.rank:
             return 0
-        if self.body.record(frame, &script) == DONE and self.record_updates(frame, &script):
-            replay(frame, &script)
+        if not self.pin_variables(frame, &script):
+            return 0
+        cdef bint is_recorded = self.body.record(frame, &script, authors) == DONE
+        if is_recorded and self.record_updates(frame, &script):
+            replay(frame, &script, verdict.data, authors)
             self.update_variables(frame)
         release_all(frame, &self.body_slots)
         recycle_scratch(frame.call)
@@ -126,8 +142,11 @@ cdef class Loop(Step):
         return &frame.slots[self.condition.results.items[2 * index + 2]]
 
     cdef inline bint is_overwritten(self, Frame* frame, int index) noexcept nogil:
-        """Whether a script copies to this variable. Lists are filled where they are."""
-        cdef int slot = self.first_output + index
+        """Whether a script copies to this variable. Lists and items are set where they are."""
+        cdef int slot = self.first_output + index, position
+        for position in range(self.written.count):
+            if self.written.items[position] == index:
+                return False
         return self.body.results.items[index] != slot and frame.slots[slot].dtype != LIST
 
     cdef int64_t count_turns(self, Frame* frame) noexcept nogil:
@@ -141,12 +160,19 @@ cdef class Loop(Step):
     cdef bint pin_variables(self, Frame* frame, Script* script) except -1 nogil:
         """Gives those that change storage of their own, which the script may overwrite."""
         cdef Tensor* variables = &frame.slots[self.first_output]
+        cdef Tensor* variable
         cdef int index
         for index in range(self.inputs.count):
             if self.is_overwritten(frame, index):
                 if variables[index].dtype == OPAQUE or variables[index].size > LARGEST_RECORDED:
                     return False
                 make_private(frame.call, &variables[index])
+        for index in range(self.written.count):
+            variable = &variables[self.written.items[index]]
+            if variable.dtype == OPAQUE:
+                return False
+            if not is_private(variable):
+                make_private(frame.call, variable)
         memset(script.counters, 0, sizeof(script.counters))
         for index in range(self.counter_count):
             script.counters[index] = make_private(frame.call, self.counter(frame, index))
@@ -185,9 +211,13 @@ cdef class Loop(Step):
         return is_true(&frame.slots[self.condition.results.items[0]])
 
 
+cdef inline bint is_private(const Tensor* variable) noexcept nogil:
+    return variable.buffer.references == 1 and variable.buffer.memory != NULL
+
+
 cdef inline int increment(Call* call, Tensor* counter) except -1 nogil:
     cdef int32_t value = value_of(counter) + 1
-    if counter.buffer.references != 1 or counter.buffer.memory == NULL:
+    if not is_private(counter):
         release(call, counter)
         allocate(call, counter, INT32, 0, NULL)
     (<int32_t*>counter.data)[0] = value
@@ -207,17 +237,31 @@ cdef void count_up(char** operands, Sizes _, Sizes __, void* ___) noexcept nogil
     (<int32_t*>operands[0])[0] += 1
 
 
-cdef int replay(Frame* frame, Script* script) except -1 nogil:
-    cdef Order* end = script.orders + script.length
+cdef int replay(
+    Frame* frame, Script* script, const char* verdict, PyObject** authors
+) except -1 nogil:
+    """An order that cannot be carried out empties the script. Its step then says what is wrong."""
+    cdef int64_t turns = script.turns, position
     cdef Order* order
-    for _ in range(script.turns):
-        charge(frame.call, ORDER_COST * script.length)
+    while turns and verdict[0]:
+        charge(frame.call, ORDER_COST * (script.length + 1))
         poll_if_due(frame)
-        order = script.orders
-        while order != end:
+        position = 0
+        while position < script.length:
+            order = &script.orders[position]
             order.function(order.operands, order.counts, order.steps, order.data)
-            order += 1
+            position += 1
+        if position > script.length:
+            return explain_failure(frame, authors[position - 1])
+        turns -= 1
     return 0
+
+
+cdef int explain_failure(Frame* frame, PyObject* step) except -1 nogil:
+    frame.site = <PyObject*>(<Step>step).site
+    release(frame.call, &frame.slots[(<Step>step).first_output])
+    (<Step>step).run(frame)
+    return invalid("a step failed only when it was replayed")
 
 
 @cython.final

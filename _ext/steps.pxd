@@ -41,7 +41,7 @@ cdef class Block:
     cdef Slots results
     cdef Slots releases
     cdef int run(self, Frame* frame) except -1 nogil
-    cdef int record(self, Frame* frame, Script* script) except -1 nogil
+    cdef int record(self, Frame* frame, Script* script, PyObject** authors) except -1 nogil
 
 
 cdef int fill(Slots* slots, object numbers) except -1

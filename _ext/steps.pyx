@@ -122,6 +122,8 @@ cdef class Compute(Step):
         if self.kernel.record(call, frame.operands, outputs) == DECLINED:
             return DECLINED
         for index in range(self.output_count):
+            if self.inputs.count and outputs[index].buffer == frame.operands[0].buffer:
+                continue  # which takes no memory
             if outputs[index].size > LARGEST_RECORDED:
                 return DECLINED
         return DONE
@@ -202,10 +204,10 @@ cdef class Block:
         frame.site = outer
         return 0
 
-    cdef int record(self, Frame* frame, Script* script) except -1 nogil:
-        """Empties no slot, even if a step declines."""
+    cdef int record(self, Frame* frame, Script* script, PyObject** authors) except -1 nogil:
+        """Notes the step behind each order in `authors`. Empties no slot, even if one declines."""
         cdef PyObject* outer = frame.site
-        cdef Py_ssize_t index
+        cdef Py_ssize_t index, noted = 0
         cdef int status = DONE
         frame.call.script = script
         for index in range(self.step_count):
@@ -213,5 +215,8 @@ cdef class Block:
             status = (<Step>self.first_step[index]).record(frame)
             if status == DECLINED:
                 break
+            while noted < min(script.length, MOST_ORDERS):
+                authors[noted] = self.first_step[index]
+                noted += 1
         frame.call.script, frame.site = NULL, outer
         return status

@@ -12,12 +12,16 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_axis_set
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, UINT8, Call, Tensor, extent, item_size, share,
+    BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, UINT8, UINT32, UINT64, Call, Tensor, extent,
+    item_size, share,
 )
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.lanes cimport (
-    LANES, choose, first_lanes, isplat, ivec, lane, lane_numbers, load_part, load_up_to, maximum,
-    minimum, pick, splat, store_up_to, swap_lanes, vec,
+    LANES, choose, first_lanes, load_part, load_up_to, store_up_to, swap_lanes, vec,
+)
+from tensorlet._ext.vector.reducing cimport (
+    ADD, LARGEST, MULTIPLY, SMALLEST, Fold, combine_lanes, divided, filled, fold_each,
+    reduced_shape,
 )
 
 cpdef enum Reduction:
@@ -58,166 +62,155 @@ cdef struct Pass:
     bint has_short_runs
 
 
-cdef inline number combine(Reduction reduction, number a, number b) noexcept nogil:
-    if reduction == SUM:
-        return a + b
-    if reduction == PRODUCT:
-        return a * b
-    if reduction == MAXIMUM:
-        return a if (a > b) | (a != a) else b
-    return a if (a < b) | (a != a) else b
+cdef inline int words_of(const number* _) noexcept nogil:
+    """0 for integers, whose loops the compiler turns into vectors by itself."""
+    return 1 if number is float else 2 if number is double else 0
 
 
-cdef inline vec combine_lanes(Reduction reduction, vec a, vec b) noexcept nogil:
-    if reduction == SUM:
+cdef inline number combine(Fold fold, number a, number b) noexcept nogil:
+    """For integers, since it does not keep NaN."""
+    if fold == ADD:
         return a + b
-    if reduction == PRODUCT:
+    if fold == MULTIPLY:
         return a * b
-    return maximum(a, b) if reduction == MAXIMUM else minimum(a, b)
+    return max(a, b) if fold == LARGEST else min(a, b)
 
 
 cdef inline vec fold_lanes(
-    Reduction reduction, const float* row, int64_t rows, int64_t stride, int64_t width
+    Fold fold, int words, const float* row, int64_t rows, int64_t stride, int64_t width
 ) noexcept nogil:
-    """Reduces up to LANES columns, four rows at a time so that the operations overlap."""
+    """Reduces up to a vector of columns, four rows at a time so that the operations overlap."""
     cdef vec total = load_up_to(row, width), first, second
     cdef int64_t _
     for _ in range((rows - 1) % 4):
         row += stride
-        total = combine_lanes(reduction, total, load_up_to(row, width))
+        total = combine_lanes(fold, words, total, load_up_to(row, width))
     for _ in range((rows - 1) // 4):
         first = combine_lanes(
-            reduction, load_up_to(row + stride, width), load_up_to(row + 2 * stride, width)
+            fold, words, load_up_to(row + stride, width), load_up_to(row + 2 * stride, width)
         )
         second = combine_lanes(
-            reduction, load_up_to(row + 3 * stride, width), load_up_to(row + 4 * stride, width)
+            fold, words, load_up_to(row + 3 * stride, width), load_up_to(row + 4 * stride, width)
         )
-        total = combine_lanes(reduction, total, combine_lanes(reduction, first, second))
+        total = combine_lanes(fold, words, total, combine_lanes(fold, words, first, second))
         row += 4 * stride
     return total
 
 
 cdef inline void fold_band(
-    Reduction reduction, float* totals, const float* source, int64_t rows, int64_t stride,
+    Fold fold, int words, float* totals, const float* source, int64_t rows, int64_t stride,
     int64_t width, bint is_first,
 ) noexcept nogil:
-    cdef vec total = fold_lanes(reduction, source, rows, stride, width)
+    cdef vec total = fold_lanes(fold, words, source, rows, stride, width)
     if not is_first:
-        total = combine_lanes(reduction, load_up_to(totals, width), total)
+        total = combine_lanes(fold, words, load_up_to(totals, width), total)
     store_up_to(totals, total, width)
 
 
-cdef inline void fold_rows(
-    Reduction reduction, number* totals, const number* source, int64_t rows, int64_t stride,
+cdef inline void fold_bands(
+    Fold fold, int words, float* totals, const float* source, int64_t rows, int64_t stride,
     int64_t width,
 ) noexcept nogil:
-    cdef int64_t row, column, index, band, rest = width % LANES
-    if number is float:
-        row = 0
-        while row < rows:
-            band = min(<int64_t>BAND_ROWS, rows - row)
-            for index in range(width // LANES):
-                column = index * LANES
-                fold_band(reduction, totals + column, source + column, band, stride, LANES, not row)
-            if rest:
-                column = width - rest
-                fold_band(reduction, totals + column, source + column, band, stride, rest, not row)
-            row, source = row + band, source + band * stride
-    else:
-        memcpy(totals, source, width * sizeof(number))
-        for row in range(1, rows):
-            for column in range(width):
-                totals[column] = combine(reduction, totals[column], source[row * stride + column])
+    cdef int64_t row = 0, column, index, band, rest = width % LANES
+    while row < rows:
+        band = min(<int64_t>BAND_ROWS, rows - row)
+        for index in range(width // LANES):
+            column = index * LANES
+            fold_band(fold, words, totals + column, source + column, band, stride, LANES, not row)
+        if rest:
+            column = width - rest
+            fold_band(fold, words, totals + column, source + column, band, stride, rest, not row)
+        row, source = row + band, source + band * stride
+
+
+cdef inline void fold_rows(
+    Fold fold, number* totals, const number* source, int64_t rows, int64_t stride, int64_t width
+) noexcept nogil:
+    cdef int64_t row, column
+    cdef int words = words_of(source)
+    if words:
+        fold_bands(
+            fold, words, <float*>totals, <const float*>source, rows, stride * words, width * words
+        )
+        return
+    memcpy(totals, source, width * sizeof(number))
+    for row in range(1, rows):
+        for column in range(width):
+            totals[column] = combine(fold, totals[column], source[row * stride + column])
 
 
 cdef inline void fold_narrow(
-    Reduction reduction, number* totals, const number* source, int64_t rows, int64_t width
+    Fold fold, number* totals, const number* source, int64_t rows, int64_t width
 ) noexcept nogil:
     """Reads a group of short rows as one long row, which fills the compiler's vectors."""
     cdef number partial[NARROW * GROUP_BYTES]
     cdef int64_t group = GROUP_BYTES // sizeof(number), span = group * width, index
     cdef int64_t groups = rows // group, rest = rows % group * width
     if groups < 2:
-        fold_rows(reduction, totals, source, rows, width, width)
+        fold_rows(fold, totals, source, rows, width, width)
         return
-    fold_rows(reduction, partial, source, groups, span, span)
+    fold_rows(fold, partial, source, groups, span, span)
     for index in range(rest):
-        partial[index] = combine(reduction, partial[index], source[groups * span + index])
+        partial[index] = combine(fold, partial[index], source[groups * span + index])
     while group > 1:
         group //= 2
         for index in range(group * width):
-            partial[index] = combine(reduction, partial[index], partial[group * width + index])
+            partial[index] = combine(fold, partial[index], partial[group * width + index])
     memcpy(totals, partial, width * sizeof(number))
 
 
-cdef inline float fold_across(Reduction reduction, vec totals) noexcept nogil:
-    cdef int half = LANES // 2
-    while half:
-        totals = combine_lanes(reduction, totals, swap_lanes(totals, half))
-        half //= 2
-    return lane(totals, 0)
-
-
-cdef inline vec fold_along(Reduction reduction, const float* run, int64_t length) noexcept nogil:
-    cdef int rest = length % LANES
+cdef inline vec fold_along(Fold fold, const number* run, int64_t count) noexcept nogil:
+    cdef const float* source = <const float*>run
+    cdef int words = words_of(run)
+    cdef int64_t length = count * words, rest = length % LANES
     # What changes no total: for an extreme, any of the elements.
-    cdef vec totals = splat(0 if reduction == SUM else 1 if reduction == PRODUCT else run[0])
+    cdef vec totals = filled(0 if fold == ADD else 1 if fold == MULTIPLY else run[0], words)
     if rest:
-        totals = choose(first_lanes(rest), load_part(run + length - rest, rest), totals)
+        totals = choose(first_lanes(rest), load_part(source + length - rest, rest), totals)
     if length >= LANES:
         totals = combine_lanes(
-            reduction, totals, fold_lanes(reduction, run, length // LANES, LANES, LANES)
+            fold, words, totals, fold_lanes(fold, words, source, length // LANES, LANES, LANES)
         )
     return totals
 
 
-cdef inline vec fold_each(Reduction reduction, vec* totals) noexcept nogil:
-    """Takes each of LANES vectors down to one lane. Each round halves their number."""
-    cdef ivec even = lane_numbers() + lane_numbers(), odd = even + isplat(1)
-    cdef int level, index
-    cdef vec first, second
-    for level in range(4):
-        for index in range(8 >> level if 8 >> level < LANES else 0):
-            first, second = totals[2 * index], totals[2 * index + 1]
-            totals[index] = combine_lanes(
-                reduction, pick(first, second, even), pick(first, second, odd)
-            )
-    return totals[0]
-
-
 cdef inline void fold_short_runs(
-    Reduction reduction, const Pass* job, int64_t start, int64_t stop
+    Fold fold, const Pass* job, number* target, int64_t start, int64_t stop
 ) noexcept nogil:
-    """LANES at a time, since folding a single vector across takes longer than reading a run."""
-    cdef const float* source = <const float*>job.source
-    cdef const float* run
+    """Many at a time, since folding a single vector across takes longer than reading a run."""
+    cdef const number* source = <const number*>job.source
     cdef int64_t length = job.length
     cdef vec totals[LANES]
-    cdef int index
+    cdef int index, words = words_of(source), count = LANES // max(words, 1)
     while start < stop:
-        for index in range(LANES):
-            run = source + min(start + index, stop - 1) * length
-            totals[index] = fold_along(reduction, run, length)
-        totals[0] = fold_each(reduction, totals) / splat(job.divisor)
-        store_up_to(<float*>job.target + start, totals[0], stop - start)
-        start += LANES
+        for index in range(count):
+            totals[index] = fold_along(fold, source + min(start + index, stop - 1) * length, length)
+        totals[0] = divided(fold_each(fold, words, totals), job.divisor, words)
+        store_up_to(<float*>(target + start), totals[0], (stop - start) * words)
+        start += count
 
 
-cdef inline number fold_run(Reduction reduction, const number* run, int64_t length) noexcept nogil:
+cdef inline number fold_run(Fold fold, const number* run, int64_t length) noexcept nogil:
     cdef number total = run[0]
+    cdef int words = words_of(run), level
     cdef int64_t index
-    if number is float:
-        total = fold_across(reduction, fold_along(reduction, run, length))
+    cdef vec totals
+    if words:
+        totals = fold_along(fold, run, length)
+        for level in range(4):
+            if words <= 8 >> level < LANES:
+                totals = combine_lanes(fold, words, totals, swap_lanes(totals, 8 >> level))
+        memcpy(&total, &totals, sizeof(total))
     elif length * sizeof(number) >= 2 * GROUP_BYTES:
-        fold_narrow(reduction, &total, run, length, 1)
+        fold_narrow(fold, &total, run, length, 1)
     else:
         for index in range(1, length):
-            total = combine(reduction, total, run[index])
+            total = combine(fold, total, run[index])
     return total
 
 
 cdef inline void fold_pieces(
-    Reduction reduction, const Pass* job, number* target, int64_t start, int64_t stop
+    Fold fold, const Pass* job, number* target, int64_t start, int64_t stop
 ) noexcept nogil:
     """A piece is one strip of one chunk."""
     cdef int64_t strip = start % job.strips, chunk = start // job.strips % job.chunks
@@ -225,8 +218,8 @@ cdef inline void fold_pieces(
     cdef int64_t row, rows, column, width, index, _
     cdef const number* source
     cdef number* totals
-    if number is float and job.has_short_runs:
-        fold_short_runs(reduction, job, start, stop)
+    if words_of(target) and job.has_short_runs:
+        fold_short_runs(fold, job, target, start, stop)
         return
     for _ in range(start, stop):
         row, column = chunk * job.chunk_length, strip * CHUNK_COLUMNS
@@ -235,11 +228,11 @@ cdef inline void fold_pieces(
         source = <const number*>job.source + (outer * job.length + row) * inner + column
         totals = target + (outer * job.chunks + chunk) * inner + column
         if inner == 1:
-            totals[0] = fold_run(reduction, source, rows)
-        elif number is not float and inner <= NARROW:
-            fold_narrow(reduction, totals, source, rows, inner)
+            totals[0] = fold_run(fold, source, rows)
+        elif not words_of(target) and inner <= NARROW:
+            fold_narrow(fold, totals, source, rows, inner)
         else:
-            fold_rows(reduction, totals, source, rows, inner, width)
+            fold_rows(fold, totals, source, rows, inner, width)
         if number is float or number is double or number is int64_t:
             if job.divisor != 1:
                 for index in range(width):
@@ -253,24 +246,24 @@ cdef inline void fold_pieces(
 
 cdef void fold_as(const Pass* job, number* target, int64_t start, int64_t stop) noexcept nogil:
     if job.reduction == MAXIMUM:
-        fold_pieces(MAXIMUM, job, target, start, stop)
+        fold_pieces(LARGEST, job, target, start, stop)
     elif job.reduction == MINIMUM:
-        fold_pieces(MINIMUM, job, target, start, stop)
+        fold_pieces(SMALLEST, job, target, start, stop)
     elif job.reduction == PRODUCT:
-        fold_pieces(PRODUCT, job, target, start, stop)
+        fold_pieces(MULTIPLY, job, target, start, stop)
     else:
-        fold_pieces(SUM, job, target, start, stop)
+        fold_pieces(ADD, job, target, start, stop)
 
 
-cdef void fold(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+cdef void run_pass(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef const Pass* job = <const Pass*>context
     if job.dtype == FLOAT32:
         fold_as(job, <float*>job.target, start, stop)
     elif job.dtype == FLOAT64:
         fold_as(job, <double*>job.target, start, stop)
-    elif job.dtype == INT32:
+    elif job.dtype in (INT32, UINT32):
         fold_as(job, <int32_t*>job.target, start, stop)
-    elif job.dtype == INT64:
+    elif job.dtype in (INT64, UINT64):
         fold_as(job, <int64_t*>job.target, start, stop)
     else:
         fold_as(job, <uint8_t*>job.target, start, stop)
@@ -282,7 +275,7 @@ cdef int reduce_middle(
     """Takes `job.length` down to 1. The pass that leaves as much as `output` holds writes it."""
     cdef int64_t size = item_size(job.dtype), left
     cdef double piece_bytes
-    cdef bint is_narrow = job.inner <= (1 if job.dtype == FLOAT32 else NARROW)
+    cdef bint is_narrow = job.inner <= (1 if job.dtype in (FLOAT32, FLOAT64) else NARROW)
     job.chunk_length = CHUNK_RUN if is_narrow else CHUNK_ROWS
     job.strips = (job.inner + CHUNK_COLUMNS - 1) // CHUNK_COLUMNS
     while job.length > 1:
@@ -290,9 +283,9 @@ cdef int reduce_middle(
         left = outer * job.chunks * job.inner
         job.target = output.data if left == output.size else <char*>scratch(call, left, size)
         job.divisor = divisor if left == output.size else 1
-        job.has_short_runs = job.inner == 1 and job.length <= SHORT_RUN and outer >= LANES
+        job.has_short_runs = job.inner == 1 and job.length <= SHORT_RUN and outer > 4
         piece_bytes = min(job.length, job.chunk_length) * job.inner * size / <double>job.strips
-        parallel_for(call, fold, job, outer * job.chunks * job.strips, 4 + 0.025 * piece_bytes)
+        parallel_for(call, run_pass, job, outer * job.chunks * job.strips, 4 + 0.025 * piece_bytes)
         job.source = job.target
         job.length = job.chunks
     return 0
@@ -326,23 +319,20 @@ cdef class Reduce(Kernel):
     cdef inline bint handles(self, int dtype) noexcept nogil:
         if dtype in (FLOAT32, FLOAT64, INT64):
             return True
+        if dtype in (UINT32, UINT64):  # whose bits wrap around as signed ones do
+            return self.reduction in (SUM, PRODUCT)
         return self.reduction != MEAN and dtype in (INT32, UINT8, BOOL)
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef const Tensor* x = inputs[0]
-        cdef int named = read_axis_set(inputs[1], x.rank), rank = 0, axis
+        cdef int named = read_axis_set(inputs[1], x.rank), axis
         cdef int64_t shape[MAX_RANK]
         cdef int64_t count = 1
         if named < 0 or x.size == 0 or not self.handles(x.dtype):
             return DECLINED
+        cdef int rank = reduced_shape(shape, x, named, self.keep_dims)
         for axis in range(x.rank):
-            if named & (1 << axis):
-                count *= x.shape[axis]
-                shape[rank] = 1
-                rank += self.keep_dims
-            else:
-                shape[rank] = x.shape[axis]
-                rank += 1
+            count *= x.shape[axis] if named >> axis & 1 else 1
         if count == 1:
             share(outputs, x)
             outputs.rank = rank

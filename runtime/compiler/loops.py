@@ -5,10 +5,13 @@ verdict, followed by each counter and its limit. It updates variables one at a t
 that becomes another is copied first.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tensorlet._ext.kernel import Forward
 from tensorlet.compiler.elementwise import instructions
+from tensorlet.compiler.items import GET_ITEM, SET_ITEM
 from tensorlet.compiler.nodes import ONCE, constant, count_uses, is_loop
 from tensorlet.compiler.patterns import listed, made_by
 from tensorlet.core import dtypes
@@ -66,22 +69,29 @@ def _take_over(loop: Node, variable: Value) -> bool:
     return True
 
 
-def is_regular(loop: Node) -> bool:
-    """Whether only counters end the loop, and no turn's values can change what its steps do.
+def written_in_replay(loop: Node) -> list[int] | None:
+    """The ports of the variables whose items a script may set in place, if the loop is regular.
 
-    The step then records one turn and replays it. That leaves shapes to the kernels, and fixes
-    what may change: elements, and the position of a counter in a list.
+    It is if no turn's values can change what its steps do. The step then records one turn and
+    replays it. That leaves shapes to the kernels, and fixes what may change: elements, the position
+    of an item in an array, and that of a counter in a list.
     """
     condition, body = loop.blocks
     nodes = [node for node in body.nodes if node.op is not ONCE]
     if condition.nodes or any(node.blocks for node in nodes):
-        return False
+        return None
     verdict, *pairs = condition.results
     counters = set(pairs[::2])
     variables = zip(body.arguments, body.results, strict=True)
     updates = {variable: update for variable, update in variables if update != variable}
     changing = {*counters, *updates, *(value for node in nodes for value in node.outputs)}
     uses = count_uses(body)
+    written = {
+        port: found
+        for port, variable in enumerate(body.arguments)
+        if (found := _setters_in_place(body, variable, body.results[port], uses))
+    }
+    setters = {node for found in written.values() for node in found}
 
     def is_filled(variable: Value) -> bool:
         """Whether it is a list in which each turn sets an item, and that nothing else reads."""
@@ -93,6 +103,10 @@ def is_regular(loop: Node) -> bool:
         return index in counters or index not in changing
 
     def is_steady(node: Node) -> bool:
+        if node.op in (GET_ITEM, SET_ITEM):
+            return node.op is GET_ITEM or node in setters
+        if node.op.name.startswith("TensorList") and verdict in changing:
+            return False  # their kernels must know the number of turns
         if node.op.name == "TensorListGetItem":
             return node.inputs[0] not in changing and is_position(node.inputs[1])
         if node.op.name == "TensorListSetItem":
@@ -102,4 +116,22 @@ def is_regular(loop: Node) -> bool:
         return is_elementwise or kinds <= set("fb")  # integers may be sizes or positions
 
     are_plain = all(variable.dtype.kind != "V" or is_filled(variable) for variable in updates)
-    return verdict not in changing and are_plain and all(map(is_steady, nodes))
+    can_end = counters or verdict in updates
+    return list(written) if can_end and are_plain and all(map(is_steady, nodes)) else None
+
+
+def _setters_in_place(
+    body: Graph, variable: Value, update: Value, uses: Mapping[Value, int]
+) -> list[Node]:
+    """The nodes that take a variable to its update, if only the newest items are ever read."""
+    setters: list[Node] = []
+    newest, unseen = variable, uses[variable]
+    for node in body.nodes if update.node.op is SET_ITEM else ():
+        if node.op not in (GET_ITEM, SET_ITEM) or node.inputs[0] != newest:
+            continue
+        unseen -= 1
+        if node.op is SET_ITEM:
+            setters.append(node)
+            newest = Value(node)
+            unseen += uses[newest]
+    return setters if newest == update and unseen == 1 else []

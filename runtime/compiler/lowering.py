@@ -12,7 +12,7 @@ from tensorlet._ext.control import Branch, Loop, Once
 from tensorlet._ext.executor import Limits, Schedule
 from tensorlet._ext.steps import Block, Compute, Step
 from tensorlet.compiler.elementwise import native_kernel
-from tensorlet.compiler.loops import is_regular
+from tensorlet.compiler.loops import written_in_replay
 from tensorlet.compiler.nodes import CALL, ONCE, is_loop, operands
 from tensorlet.compiler.sites import REJECTIONS, Site
 from tensorlet.core import dtypes
@@ -125,7 +125,10 @@ class _Layout:
             condition, body = node.blocks
             self.kept.append([])
             blocks = self.block(condition, ()), self.block(body, body.arguments)
-            return Loop(site, inputs, first, releases + self.kept.pop(), *blocks, is_regular(node))
+            read_inside = self.slots(operands(node)[len(inputs) :])
+            moved = set(inputs).intersection(releases).difference(read_inside)
+            releases = releases + self.kept.pop()
+            return Loop(site, inputs, first, releases, *blocks, [*moved], written_in_replay(node))
         if node.blocks:
             kind = Once if node.op is ONCE else Branch
             return kind(site, inputs, first, releases, *(self.block(b, ()) for b in node.blocks))

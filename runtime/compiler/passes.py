@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tensorlet._ext.cell import Cell
 from tensorlet.compiler import canonical, fusion, kernels
+from tensorlet.compiler.branches import flatten_branches
 from tensorlet.compiler.chains import fuse_chains
 from tensorlet.compiler.hoisting import hoist
 from tensorlet.compiler.inference import Inference
@@ -50,6 +51,7 @@ class Compilation:
         context = Context(self.constants, self.inference, self.speculates)
         rewrite(graph, canonical.RULES, context, always=True)
         self._prune()
+        flatten_branches(graph)
         yield "canonicalise"
         for name, rules in fusion.PASSES.items():
             rewrite(graph, rules, context)

@@ -6,6 +6,7 @@ leaves a result for each slab, and the original node then reduces these.
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from tensorlet.compiler.chains import fuse_chains
 from tensorlet.compiler.elementwise import instructions, native_kernel
 from tensorlet.compiler.grouping import Group, groups
 from tensorlet.compiler.inference import element_count
+from tensorlet.compiler.kernels.pairs import plain_reduction
 from tensorlet.compiler.nodes import (
     constant,
     constants_in,
@@ -102,8 +104,9 @@ def _is_worthwhile(group: Group[_Region], uses: Mapping[Value, int]) -> bool:
         return False
     inner = {value for node in group.nodes for value in node.outputs}
     inner.difference_update(used_outside(group.nodes, uses))
-    reductions = (node for node in group.nodes if Trait.REDUCES in node.op.traits)
-    return any(node.inputs[0] in inner for node in reductions)
+    readers = Counter(value for node in group.nodes for value in set(node.inputs))
+    reduced = (node.inputs[0] for node in group.nodes if Trait.REDUCES in node.op.traits)
+    return any(value in inner or readers[value] > 1 for value in reduced)
 
 
 def _fused(
@@ -115,7 +118,8 @@ def _fused(
     for node in body.nodes:
         if Trait.REDUCES in node.op.traits:  # whose axes must not be taken for data
             node.attrs = node.attrs | {"keep_dims": True}
-            node.inputs = [node.inputs[0], constant(known(node.inputs[1]), node.inputs[1].dtype)]
+            x, listing, *weights = node.inputs
+            node.inputs = [x, constant(known(listing), listing.dtype), *weights]
     fuse_chains(body)
     inputs += constants_in(body)
     slot_count = len(inputs) + sum(len(node.dtypes) for node in body.nodes)
@@ -131,7 +135,8 @@ def _fused(
     for old, new, each in zip(outputs, region.outputs, axes, strict=True):
         if each and (each[0] < free_axes or not old.node.attrs["keep_dims"]):
             region.statics[new.port] = Static(None)
-            nodes.append(dataclasses.replace(old.node, inputs=[new, old.node.inputs[1]]))
+            op, operands = plain_reduction(old.node.op), [new, old.node.inputs[1]]
+            nodes.append(dataclasses.replace(old.node, op=op, inputs=operands))
             new = Value(nodes[-1])
         renamed[old] = new
     return nodes
@@ -150,7 +155,7 @@ def _kernel(*, body: Graph, rank: int, free_axes: int, axes: Sequence[Sequence[i
         stages.append((kernel, [slots[v] for v in node.inputs], slots[Value(node)], spent))
     uncut = [slots[node.inputs[1]] for node in body.nodes if Trait.REDUCES in node.op.traits]
     results = [
-        (slots[value], each, value.node.op.name == "Mean")
+        (slots[value], each, bool(each) and plain_reduction(value.node.op).name == "Mean")
         for value, each in zip(body.results, axes, strict=True)
     ]
     return Slabs(rank, free_axes, len(inputs), uncut, stages, results)

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import seeds
 from programs import Program, normal
+from traces import check_like_plain
 
+import tensorlet as tl
 from tensorlet.compiler import lowering
-from tensorlet.compiler.loops import is_regular
+from tensorlet.compiler.loops import written_in_replay
 from tensorlet.core import errors
 
 UNITS = 6
@@ -44,10 +46,10 @@ REGULAR = {
     "constant_update": lambda x, h, c, time: (x + h * c, tf.constant(SQUARE[:1])),
     "reduced": lambda x, h, c, time: (h - tf.reduce_mean(h * x, 1, keepdims=True), c),
     "doubles": lambda x, h, c, time: (tf.cast(tf.cast(h + x, tf.float64) / 3, tf.float32), c),
+    "sliced_by_time": lambda x, h, c, time: (tf.tanh(h @ tf.constant(CUBE)[time % UNITS] + x), c),
     "passed_through": lambda x, h, c, time: (x, c),
 }
 IRREGULAR = {
-    "sliced_by_time": lambda x, h, c, time: (tf.tanh(h @ tf.constant(CUBE)[time % UNITS] + x), c),
     "gathered": lambda x, h, c, time: (h + tf.gather(SQUARE, time % UNITS), c),
     "branching": lambda x, h, c, time: (tf.cond(time > 2, lambda: h + x, lambda: c), c),
 }
@@ -79,16 +81,24 @@ def scanner(cell, start=1):
     return Program(lambda sequence, state, stop: body(sequence, state, start, stop), *examples)
 
 
+def noted_verdicts(monkeypatch):
+    verdicts = []
+
+    def note(loop):
+        verdicts.append(written_in_replay(loop))
+        return verdicts[-1]
+
+    monkeypatch.setattr(lowering, "written_in_replay", note)
+    return verdicts
+
+
 @pytest.mark.parametrize("name", CELLS)
 def test_cells(name, monkeypatch):
-    verdicts = []
-    monkeypatch.setattr(
-        lowering, "is_regular", lambda loop: verdicts.append(is_regular(loop)) or verdicts[-1]
-    )
+    verdicts = noted_verdicts(monkeypatch)
     program = scanner(CELLS[name])
     for batch, stop in [(1, 9), (3, 9), (1, 7), (1, 3), (1, 0), (0, 9), (700, 9)]:
         program.check_unobserved(normal(9, batch, UNITS), normal(batch, UNITS), np.int32(stop))
-    assert set(verdicts) == {name in REGULAR}
+    assert {each is not None for each in verdicts} == {name in REGULAR}
 
 
 @given(st.lists(st.sampled_from(sorted(REGULAR)), min_size=2, max_size=4), seeds)
@@ -184,3 +194,85 @@ def test_loops(body):
     x = normal(4)
     Program(body, x).check_unobserved(x)
     np.testing.assert_array_equal(x, normal(4))
+
+
+def smooths(x):
+    y = x.copy()
+    for t in range(1, len(x)):
+        y[t] = y[t - 1] / 2 + x[-t] * (2 if x[t] > 0 else -1)
+    return y
+
+
+def swaps_in_place(x):
+    for t in range(len(x)):
+        other = int(abs(x[t]) * 20) % len(x)
+        x[t], x[other] = x[other], x[t]
+
+
+def reads_what_it_replaced(x):
+    y, total = x.copy(), x[0]
+    for t in range(len(x)):
+        before = y.copy()
+        y[t] = total
+        total = total / 2 + before[t - int(y[0] > 9)]
+    return y, total
+
+
+def fills_a_table(x):
+    table = np.zeros((len(x), 3))
+    for t in range(1, len(x)):
+        table[t] = table[t - 1] / 2 + x[t]
+        table[t, t % 3] = max(table[t - 1, 0], 0.25)
+    return table
+
+
+def stops_when_full(x):
+    total, count = x[0] * 0, 0
+    while total < 50:
+        total, count = total + abs(x[count]), count + 1
+    return total, count
+
+
+def divides_only_when_it_may(x):
+    counts, total = x.astype(int), 0
+    for t in range(len(x)):
+        if counts[t] != 0:
+            total = total + 60 // counts[t]
+    return total
+
+
+SCALAR_LOOPS = {
+    smooths: True,
+    swaps_in_place: True,
+    fills_a_table: True,
+    stops_when_full: True,
+    reads_what_it_replaced: False,
+    divides_only_when_it_may: False,
+}
+
+
+@pytest.mark.parametrize("program", SCALAR_LOOPS)
+def test_loops_over_items(program, monkeypatch):
+    verdicts = noted_verdicts(monkeypatch)
+    check_like_plain(program, *(normal(5000, seed=seed).astype(float) for seed in range(2)))
+    assert (verdicts[-1] is not None) == SCALAR_LOOPS[program]
+
+
+@pytest.mark.parametrize("writes", [False, True])
+@pytest.mark.parametrize("bad", [300, -301])
+def test_a_replayed_index_out_of_bounds_is_refused(writes, bad):
+    @tl.function
+    def follow(links):
+        marks, total = np.zeros(len(links)), 0.0
+        for link in links:
+            if writes:
+                marks[link] = 1
+            else:
+                total = total + links[link]
+        return marks, total
+
+    links = np.arange(300)
+    follow(links)
+    links[200] = bad
+    with pytest.raises(errors.InvalidArgumentError, match=f"index {bad} is out of bounds"):
+        follow(links)

@@ -1,13 +1,13 @@
 from tensorlet._ext.kernel import Kernel
 
-class ArgExtreme(Kernel):
-    def __init__(self, index_type: int, *, smallest: bool) -> None: ...
-
-class TopK(Kernel):
-    def __init__(self, index_type: int) -> None: ...
-
 class Scan(Kernel):
     def __init__(self, *, multiplies: bool, exclusive: bool, reverse: bool) -> None: ...
 
 class Bucketize(Kernel):
     def __init__(self, boundaries: tuple[float, ...]) -> None: ...
+
+class Search(Kernel):
+    def __init__(self, index_type: int, *, after_equals: bool) -> None: ...
+
+class Histogram(Kernel):
+    def __init__(self, count_type: int) -> None: ...

@@ -1,16 +1,16 @@
-"""Ops that walk along an axis in order: extremes, the top k, running sums and buckets."""
+"""Ops that walk along an axis in order: running sums, and sorting values into bins."""
 
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.math cimport isnan
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.operands cimport is_index_scalar, read_axis, set_integer, splice_shape
+from tensorlet._ext.kernels.operands cimport is_index_scalar, read_axis, set_integer
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at,
+    FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, extent, integer_at,
 )
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.threads cimport charge, parallel_for
 
 from array import array
 
@@ -20,166 +20,35 @@ ctypedef fused number:
     int32_t
     int64_t
 
+ctypedef fused boundary:
+    float
+    double
+    int32_t
+    int64_t
+
 cdef enum:
     SCAN_COLUMNS = 256  # how many neighbouring running sums advance together
-    SPARE_CANDIDATES = 16
+    SEARCHES = 8  # and how many searches
 
 cdef enum Work:
-    EXTREMES
-    TOP
     SUMS
     PRODUCTS
     BUCKETS
-
-cdef struct Candidate:
-    int64_t key
-    int64_t index
+    PLACES
 
 cdef struct Job:
     Work work
-    const Tensor* x  # seen as (outer, length, inner)
+    const Tensor* x  # for a scan, seen as (outer, length, inner)
     Tensor* outputs
-    int64_t length
-    int64_t inner
-    bint reverse  # for a search, this asks for the smallest
-    bint exclusive
-    Candidate* candidates  # two arrays of `capacity` for each worker
-    int64_t capacity
-    const float* boundaries
+    int64_t length  # for a search, of a row of boundaries
+    int64_t inner  # for a search, how many values each such row serves
+    bint reverse
+    bint exclusive  # for a search, whether boundaries equal to the value go uncounted
+    const char* boundaries
 
 
 cdef inline bint is_number(const Tensor* tensor) noexcept nogil:
     return tensor.dtype in (FLOAT32, FLOAT64, INT32, INT64)
-
-
-cdef inline Job job_along(Work work, const Tensor* x, int axis, Tensor* outputs) noexcept nogil:
-    cdef Job job
-    job.work = work
-    job.x = x
-    job.outputs = outputs
-    job.length = x.shape[axis]
-    job.inner = extent(x, axis + 1, x.rank)
-    return job
-
-
-cdef inline int64_t find_extreme(
-    const number* values, int64_t length, int64_t stride, bint smallest
-) noexcept nogil:
-    cdef number best = values[0], value
-    cdef int64_t position = 0, index
-    # TensorFlow starts from the most extreme finite number, so NaN never wins.
-    if number is float:
-        best = FLT_MAX if smallest else -FLT_MAX
-    elif number is double:
-        best = DBL_MAX if smallest else -DBL_MAX
-    for index in range(length):
-        value = values[index * stride]
-        if value < best if smallest else value > best:
-            best, position = value, index
-    return position
-
-
-cdef void find_extremes(
-    const Job* job, const number* x, int64_t start, int64_t stop
-) noexcept nogil:
-    cdef int64_t outer = start // job.inner, column = start % job.inner, item
-    cdef const number* values
-    for item in range(start, stop):
-        values = x + outer * job.length * job.inner + column
-        set_integer(job.outputs, item, find_extreme(values, job.length, job.inner, job.reverse))
-        column += 1
-        if column == job.inner:
-            outer, column = outer + 1, 0
-
-
-cdef inline int64_t key_of(number value) noexcept nogil:
-    """An integer that sorts as the value does, with NaN as the smallest."""
-    cdef double wide
-    cdef int64_t bits = 0
-    if number is float or number is double:
-        wide = value + 0.0  # makes the two zeros one
-        memcpy(&bits, &wide, sizeof(bits))
-        return INT64_MIN if wide != wide else bits ^ (bits >> 63 & INT64_MAX)
-    else:
-        return value
-
-
-cdef inline void merge(
-    Candidate* target, const Candidate* left, const Candidate* middle, const Candidate* end
-) noexcept nogil:
-    cdef const Candidate* right = middle
-    cdef bint takes_right
-    while left < middle and right < end:
-        takes_right = right.key > left.key
-        target[0] = (right if takes_right else left)[0]
-        target, left, right = target + 1, left + (not takes_right), right + takes_right
-    while left < middle:
-        target[0] = left[0]
-        target, left = target + 1, left + 1
-    while right < end:
-        target[0] = right[0]
-        target, right = target + 1, right + 1
-
-
-cdef void sort_descending(Candidate** items, Candidate** spare, int64_t count) noexcept nogil:
-    """A stable merge sort, which may swap the two arrays."""
-    cdef int64_t width = 1, start, middle, end
-    while width < count:
-        end = 0
-        while end < count:
-            start, middle, end = end, min(end + width, count), min(end + 2 * width, count)
-            merge(spare[0] + start, items[0] + start, items[0] + middle, items[0] + end)
-        items[0], spare[0] = spare[0], items[0]
-        width *= 2
-
-
-cdef inline int64_t position_of_largest(const number* values, int64_t length) noexcept nogil:
-    """The first of equals. NaN is chosen only if there is nothing else."""
-    cdef int64_t position = 0, index
-    while values[position] != values[position]:
-        position += 1
-        if position == length:
-            return 0
-    cdef number largest = values[position]
-    for index in range(position + 1, length):
-        largest = values[index] if values[index] > largest else largest
-    while values[position] != largest:
-        position += 1
-    return position
-
-
-cdef void find_first(const Job* job, const number* x, int64_t start, int64_t stop) noexcept nogil:
-    cdef int64_t row, best
-    for row in range(start, stop):
-        best = position_of_largest(x + row * job.length, job.length)
-        (<number*>job.outputs[0].data)[row] = x[row * job.length + best]
-        set_integer(&job.outputs[1], row, best)
-
-
-cdef void find_top(
-    const Job* job, const number* x, int64_t start, int64_t stop, int worker
-) noexcept nogil:
-    """Collects what could be in the top k, and drops the rest whenever the array is full."""
-    cdef Candidate* best = job.candidates + 2 * worker * job.capacity
-    cdef Candidate* spare = best + job.capacity
-    cdef int64_t k = job.outputs.shape[job.outputs.rank - 1], row, index, count
-    cdef const number* values
-    cdef number threshold = 0
-    for row in range(start, stop):
-        values = x + row * job.length
-        count = 0
-        for index in range(job.length):
-            if index >= job.capacity and values[index] <= threshold:
-                continue
-            best[count] = Candidate(key_of(values[index]), index)
-            count += 1
-            if count == job.capacity and index + 1 < job.length:
-                sort_descending(&best, &spare, count)
-                count, threshold = k, values[best[k - 1].index]
-        sort_descending(&best, &spare, count)
-        for index in range(k):
-            (<number*>job.outputs[0].data)[row * k + index] = values[best[index].index]
-            set_integer(&job.outputs[1], row * k + index, best[index].index)
 
 
 cdef inline void accumulate_columns(
@@ -219,95 +88,67 @@ cdef void accumulate(const Job* job, const number* x, int64_t start, int64_t sto
         start += width
 
 
-cdef void find_buckets(const Job* job, const number* x, int64_t start, int64_t stop) noexcept nogil:
-    cdef int32_t* buckets = <int32_t*>job.outputs.data
-    cdef int64_t index, below, count, half
-    for index in range(start, stop):
-        below, count = 0, job.length + 1
+cdef inline void count_boundaries(
+    const Job* job, const boundary* row, const number* x, int64_t start, int64_t stop,
+    bint exclusive,
+) noexcept nogil:
+    """Bisects without branches, which would be mispredicted half the time."""
+    cdef number values[SEARCHES]
+    cdef int64_t below[SEARCHES]
+    cdef int64_t count, half
+    cdef int index
+    cdef boundary middle
+    cdef bint is_after
+    while start < stop:
+        for index in range(SEARCHES):
+            values[index], below[index] = x[min(start + index, stop - 1)], 0
+        count = job.length + 1
         while count > 1:
             half = count // 2
-            below += half * (not x[index] < job.boundaries[below + half - 1])
+            for index in range(SEARCHES):
+                middle = row[below[index] + half - 1]
+                is_after = middle < values[index] if exclusive else not values[index] < middle
+                below[index] += half & -<int64_t>is_after
             count -= half
-        buckets[index] = below
+        for index in range(min(<int64_t>SEARCHES, stop - start)):
+            set_integer(job.outputs, start + index, below[index])
+        start += SEARCHES
+
+
+cdef void find_places(const Job* job, const number* x, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t end
+    cdef const number* row
+    while start < stop:
+        row = <const number*>job.boundaries + start // job.inner * job.length
+        end = min(stop, (start // job.inner + 1) * job.inner)
+        if job.exclusive:
+            count_boundaries(job, row, x, start, end, True)
+        else:
+            count_boundaries(job, row, x, start, end, False)
+        start = end
 
 
 cdef inline void do_work(
-    const Job* job, const number* x, int64_t start, int64_t stop, int worker
+    const Job* job, const number* x, int64_t start, int64_t stop
 ) noexcept nogil:
-    if job.work == EXTREMES:
-        find_extremes(job, x, start, stop)
-    elif job.work == TOP and job.outputs.shape[job.outputs.rank - 1] == 1:
-        find_first(job, x, start, stop)
-    elif job.work == TOP:
-        find_top(job, x, start, stop, worker)
-    elif job.work in (SUMS, PRODUCTS):
-        accumulate(job, x, start, stop)
+    if job.work == BUCKETS:
+        count_boundaries(job, <const float*>job.boundaries, x, start, stop, False)
+    elif job.work == PLACES:
+        find_places(job, x, start, stop)
     else:
-        find_buckets(job, x, start, stop)
+        accumulate(job, x, start, stop)
 
 
 cdef void run_job(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     if job.x.dtype == FLOAT32:
-        do_work(job, <const float*>job.x.data, start, stop, worker)
+        do_work(job, <const float*>job.x.data, start, stop)
     elif job.x.dtype == FLOAT64:
-        do_work(job, <const double*>job.x.data, start, stop, worker)
+        do_work(job, <const double*>job.x.data, start, stop)
     elif job.x.dtype == INT32:
-        do_work(job, <const int32_t*>job.x.data, start, stop, worker)
+        do_work(job, <const int32_t*>job.x.data, start, stop)
     else:
-        do_work(job, <const int64_t*>job.x.data, start, stop, worker)
-
-
-cdef inline bint can_index(int dtype, int64_t length) noexcept nogil:
-    return dtype == INT64 or (dtype == INT32 and length <= INT32_MAX)
-
-
-cdef class ArgExtreme(Kernel):
-    cdef int index_type
-    cdef bint smallest
-
-    def __init__(self, int index_type, *, bint smallest):
-        self.index_type = index_type
-        self.smallest = smallest
-
-    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Tensor* x = inputs[0]
-        cdef int axis = read_axis(inputs[1], x.rank)
-        cdef int64_t shape[MAX_RANK]
-        if axis < 0 or not (is_number(x) and x.size and can_index(self.index_type, x.shape[axis])):
-            return DECLINED
-        splice_shape(shape, x, axis, axis + 1, 0, NULL)
-        allocate(call, outputs, self.index_type, x.rank - 1, shape)
-        cdef Job job = job_along(EXTREMES, x, axis, outputs)
-        job.reverse = self.smallest
-        parallel_for(call, run_job, &job, outputs.size, 2 + 0.5 * job.length)
-        return DONE
-
-
-cdef class TopK(Kernel):
-    cdef int index_type
-
-    def __init__(self, int index_type):
-        self.index_type = index_type
-
-    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Tensor* x = inputs[0]
-        if not (is_number(x) and x.rank and is_index_scalar(inputs[1])):
-            return DECLINED
-        cdef Job job = job_along(TOP, x, x.rank - 1, outputs)
-        cdef int64_t k = integer_at(inputs[1], 0)
-        cdef int64_t shape[MAX_RANK]
-        if not (0 < k <= job.length and x.size and can_index(self.index_type, job.length)):
-            return DECLINED
-        splice_shape(shape, x, x.rank - 1, x.rank, 1, &k)
-        allocate(call, &outputs[0], x.dtype, x.rank, shape)
-        allocate(call, &outputs[1], self.index_type, x.rank, shape)
-        job.capacity = min(2 * k + SPARE_CANDIDATES, job.length)
-        job.candidates = <Candidate*>scratch(
-            call, 2 * call.threads * job.capacity, sizeof(Candidate)
-        )
-        parallel_for(call, run_job, &job, x.size // job.length, job.length + 30 * job.capacity)
-        return DONE
+        do_work(job, <const int64_t*>job.x.data, start, stop)
 
 
 cdef class Scan(Kernel):
@@ -326,9 +167,10 @@ cdef class Scan(Kernel):
         if axis < 0 or not is_number(x):
             return DECLINED
         allocate(call, outputs, x.dtype, x.rank, x.shape)
-        cdef Job job = job_along(self.work, x, axis, outputs)
-        job.exclusive = self.exclusive
-        job.reverse = self.reverse
+        cdef Job job = Job(
+            self.work, x, outputs, x.shape[axis], extent(x, axis + 1, x.rank), self.reverse,
+            self.exclusive, NULL,
+        )
         if x.size:
             parallel_for(call, run_job, &job, x.size // job.length, 0.5 * job.length)
         return DONE
@@ -351,11 +193,93 @@ cdef class Bucketize(Kernel):
         if not is_number(x):
             return DECLINED
         allocate(call, outputs, INT32, x.rank, x.shape)
-        cdef Job job
-        job.work = BUCKETS
-        job.x = x
-        job.outputs = outputs
-        job.boundaries = <const float*>self.boundaries
-        job.length = self.count
+        cdef Job job = Job(BUCKETS, x, outputs, self.count, x.size, False, False, self.boundaries)
         parallel_for(call, run_job, &job, x.size, 4)
+        return DONE
+
+
+cdef bint has_nan(const Tensor* x) noexcept nogil:
+    cdef int64_t index
+    cdef bint found = False
+    for index in range(x.size if x.dtype == FLOAT32 else 0):
+        found |= isnan((<const float*>x.data)[index]) != 0
+    for index in range(x.size if x.dtype == FLOAT64 else 0):
+        found |= isnan((<const double*>x.data)[index]) != 0
+    return found
+
+
+cdef class Search(Kernel):
+    """LowerBound and UpperBound. Among NaN, the answer would depend on how a row is bisected."""
+
+    cdef int index_type
+    cdef bint after_equals
+
+    def __init__(self, int index_type, *, bint after_equals):
+        self.index_type, self.after_equals = index_type, after_equals
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* rows = inputs[0]
+        cdef const Tensor* x = inputs[1]
+        if not (is_number(x) and x.rank == rows.rank == 2 and x.shape[0] == rows.shape[0]):
+            return DECLINED
+        if self.index_type not in (INT32, INT64) or rows.shape[1] > INT32_MAX or has_nan(rows):
+            return DECLINED
+        allocate(call, outputs, self.index_type, 2, x.shape)
+        cdef Job job = Job(
+            PLACES, x, outputs, rows.shape[1], x.shape[1], False, not self.after_equals, rows.data
+        )
+        parallel_for(call, run_job, &job, x.size, 5)
+        return DONE
+
+
+cdef bint tally(
+    const number* values, int64_t size, const number* limits, int64_t* counts, int64_t bins
+) noexcept nogil:
+    """Values beyond the limits go in the outer bins. False if a value or the limits are invalid."""
+    cdef number low = limits[0]
+    cdef double width = (<double>limits[1] - <double>low) / bins, place
+    cdef int64_t index
+    if not low < limits[1]:
+        return False
+    memset(counts, 0, bins * sizeof(int64_t))
+    for index in range(size):
+        place = <number>((low if values[index] < low else values[index]) - low) / width
+        if not place >= 0:
+            return False
+        counts[<int64_t>place if place < bins - 1 else bins - 1] += 1
+    return True
+
+
+cdef class Histogram(Kernel):
+    cdef int count_type
+
+    def __init__(self, int count_type):
+        self.count_type = count_type
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Tensor* x = inputs[0]
+        cdef const char* limits = inputs[1].data
+        if not (is_number(x) and inputs[1].rank == 1 and inputs[1].size == 2):
+            return DECLINED
+        if not is_index_scalar(inputs[2]) or self.count_type not in (INT32, INT64):
+            return DECLINED
+        cdef int64_t bins = integer_at(inputs[2], 0), index
+        if bins < 1:
+            return DECLINED
+        cdef int64_t* counts = <int64_t*>scratch(call, bins, sizeof(int64_t))
+        cdef bint is_valid
+        charge(call, 2 * x.size + bins)
+        if x.dtype == FLOAT32:
+            is_valid = tally(<float*>x.data, x.size, <float*>limits, counts, bins)
+        elif x.dtype == FLOAT64:
+            is_valid = tally(<double*>x.data, x.size, <double*>limits, counts, bins)
+        elif x.dtype == INT32:
+            is_valid = tally(<int32_t*>x.data, x.size, <int32_t*>limits, counts, bins)
+        else:
+            is_valid = tally(<int64_t*>x.data, x.size, <int64_t*>limits, counts, bins)
+        if not is_valid:
+            return DECLINED
+        allocate(call, outputs, self.count_type, 1, &bins)
+        for index in range(bins):
+            set_integer(outputs, index, counts[index])
         return DONE

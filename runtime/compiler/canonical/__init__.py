@@ -13,12 +13,14 @@ from tensorlet.compiler.canonical import (
     heads,
     layouts,
     normalizations,
+    orders,
     quantizations,
     recurrences,
     reductions,
     sinking,
     slices,
     translations,
+    vectors,
     views,
 )
 from tensorlet.compiler.rewriting import RuleSet
@@ -32,6 +34,7 @@ RULES = RuleSet(
     derivatives.rule,
     quantizations.rule,
     reductions.rule,
+    vectors.rule,
     contractions.rule,
     heads.rule,
     normalizations.rule,
@@ -40,4 +43,5 @@ RULES = RuleSet(
     sinking.after_reductions,
     recurrences.rule,
     slices.rule,
+    orders.rule,
 )

@@ -15,11 +15,11 @@ rule = RuleSet()
 
 Entry: TypeAlias = int | slice
 
-_WHOLE = slice(None, None, 1)
+WHOLE = slice(None, None, 1)
 _MOST_GATES = 8
 
 
-def _entries(node: Node) -> list[Entry] | None:
+def entries_of(node: Node) -> list[Entry] | None:
     """One for each axis of the input of a valid, constant StridedSlice that adds none."""
     begin, end, strides = (value.static.value for value in node.inputs[1:])
     rank = rank_of(node.inputs[0])
@@ -31,11 +31,11 @@ def _entries(node: Node) -> list[Entry] | None:
     entries = [entry for entry in index if isinstance(entry, int | slice)]
     at = index.index(...)
     return (
-        None if None in index else [*entries[:at], *[_WHOLE] * (rank - len(entries)), *entries[at:]]
+        None if None in index else [*entries[:at], *[WHOLE] * (rank - len(entries)), *entries[at:]]
     )
 
 
-def _sliced(rewriter: Rewriter, x: Value, entries: Sequence[Entry]) -> Value:
+def sliced(rewriter: Rewriter, x: Value, entries: Sequence[Entry]) -> Value:
     slices = [each if isinstance(each, slice) else slice(each, 0, 1) for each in entries]
     masks = {
         "begin_mask": [each.start is None for each in slices],
@@ -51,12 +51,12 @@ def _sliced(rewriter: Rewriter, x: Value, entries: Sequence[Entry]) -> Value:
 
 def _only_along(node: Node, axis: int) -> range | None:
     """The positions that a slice takes, if they are adjacent and it takes the other axes whole."""
-    entries, shape = _entries(node), node.inputs[0].shape or ()
+    entries, shape = entries_of(node), node.inputs[0].shape or ()
     if not entries or not isinstance(size := shape[axis], int):
         return None
     entry = entries.pop(axis)
     is_plain = (
-        isinstance(entry, slice) and entry.step == 1 and all(each == _WHOLE for each in entries)
+        isinstance(entry, slice) and entry.step == 1 and all(each == WHOLE for each in entries)
     )
     return range(size)[entry] if is_plain and isinstance(entry, slice) else None
 
@@ -81,10 +81,10 @@ def slices_of_stacked_joins(rewriter: Rewriter, node: Node) -> Value | None:
     stack = made_by(node.inputs[0], "Pack")
     if not stack or not all(made_by(part, "ConcatV2") for part in stack.inputs):
         return None
-    entries, axis = _entries(node), stack.attrs["axis"]
-    if not entries or entries.pop(axis) != _WHOLE or any(isinstance(each, int) for each in entries):
+    entries, axis = entries_of(node), stack.attrs["axis"]
+    if not entries or entries.pop(axis) != WHOLE or any(isinstance(each, int) for each in entries):
         return None
-    return rewriter.again(stack, *(_sliced(rewriter, part, entries) for part in stack.inputs))
+    return rewriter.again(stack, *(sliced(rewriter, part, entries) for part in stack.inputs))
 
 
 @rule("Pack")
@@ -105,14 +105,14 @@ def fewer_rows(rewriter: Rewriter, node: Node) -> Value | None:
     if product.op is not CONTRACT or not rewriter.has_one_user(scores):
         return None
     left, right, output = terms = product.attrs["terms"]
-    entries = _entries(node) if is_dense(terms) and len(right) == 2 and "." not in left else None
-    if not entries or entries[-1] != _WHOLE or (bias and len(fixed_shape(bias) or ()) != 1):
+    entries = entries_of(node) if is_dense(terms) and len(right) == 2 and "." not in left else None
+    if not entries or entries[-1] != WHOLE or (bias and len(fixed_shape(bias) or ()) != 1):
         return None
     rows = "".join(
         label for label, entry in zip(left[:-1], entries, strict=False) if isinstance(entry, slice)
     )
     x, terms = (
-        _sliced(rewriter, product.inputs[0], entries),
+        sliced(rewriter, product.inputs[0], entries),
         (rows + left[-1], right, rows + output[-1]),
     )
     result = rewriter.emit(CONTRACT, x, product.inputs[1], terms=terms, broadcasts="")

@@ -6,6 +6,7 @@ from tensorlet._ext.kernels.arrays import routing
 from tensorlet._ext.kernels.arrays.gathering import Gather
 from tensorlet._ext.kernels.arrays.wrapping import Wrapping
 from tensorlet._ext.vector import rows
+from tensorlet.compiler.kernels import items, pairs
 from tensorlet.compiler.kernels.fused import KernelSpec, emit_layer, fused_op, stand_ins
 from tensorlet.compiler.layers import FINISHED, STANDARDIZE, Layer
 from tensorlet.compiler.patterns import (
@@ -24,7 +25,7 @@ from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.arrays.gathering import gather, gather_shape
 from tensorlet.ops.registry import Op, Trait
 
-rule = RuleSet()
+rule = RuleSet(items.rule, pairs.rule)
 
 
 @rule(STANDARDIZE, FINISHED)
@@ -99,4 +100,4 @@ def drop_reduced_axes(rewriter: Rewriter, node: Node) -> Value | None:
         size for axis, size in enumerate(kept.shape or ()) if axis not in axes
     ):
         return None
-    return rewriter.emit(reduction.op, *reduction.inputs, keep_dims=False)
+    return rewriter.emit(reduction.op, *reduction.inputs, **reduction.attrs | {"keep_dims": False})

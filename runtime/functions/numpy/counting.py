@@ -8,7 +8,6 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.functions.numpy.creation import linspace
-from tensorlet.functions.numpy.indexing import gather
 from tensorlet.functions.numpy.lowering import (
     as_array,
     as_size,
@@ -17,12 +16,13 @@ from tensorlet.functions.numpy.lowering import (
     emit,
     is_sequence,
     kind,
+    promote,
     scalar,
     sizes,
     static,
     untraceable,
 )
-from tensorlet.functions.numpy.ordering import argsort, lexsort, searchsorted, sort_keys
+from tensorlet.functions.numpy.ordering import argsort, lexsort, search, sort_keys
 from tensorlet.functions.numpy.shaping import along, moveaxis, ravel, reshape
 from tensorlet.functions.numpy.table import implements
 from tensorlet.functions.tensor import Tensor
@@ -122,31 +122,16 @@ def _edge_dtype(x: Tensor) -> Any:
 
 
 def _bin_numbers(x: Tensor, edges: Any) -> Any:
-    """Negative for a value outside the bins. The last bin includes its right edge."""
-    count = np.size(edges) - 1
-    if _are_even(edges):  # Arithmetic is quicker than a search, and at most one bin off.
-        scaled = (x - np.float64(edges[0])) * (count / (np.float64(edges[-1]) - edges[0]))
-        guess = np.where((scaled > 0) & (scaled < count), scaled, (scaled > 0) * (count - 1))
-        guess = as_tensor(guess, dtypes.INT64)
-        low, high = (gather(as_tensor(each), guess, 0) for each in (edges[:-1], edges[1:]))
-        numbers = np.minimum(guess - (x < low) + (x >= high), count - 1)
-    else:
-        numbers = np.minimum(searchsorted(edges, x, "right"), count) - 1
-    return np.where(x <= edges[-1], numbers, -1)
-
-
-def _are_even(edges: Any) -> bool:
-    if not isinstance(edges, np.ndarray) or not np.isfinite(edges).all() or edges[0] == edges[-1]:
-        return False
-    even, width = np.linspace(float(edges[0]), float(edges[-1]), len(edges), retstep=True)
-    return bool(np.abs(edges - even).max() < width / 4)
+    """Negative for a value outside the bins, or NaN. The last bin includes its right edge."""
+    edges, values = promote(as_array(edges), x)
+    places = search(edges[:-1], values, "right")
+    return np.where(values <= edges[-1], places - 1, -1)
 
 
 def _tally(columns: list[Tensor], edges: list[Any], weights: Any, density: Any) -> Any:
     counts = [as_size(np.size(each) - 1) for each in edges]
-    cell: Any = 0
-    for column, column_edges, count in zip(columns, edges, counts, strict=True):
-        number = _bin_numbers(column, column_edges)
+    cell, *others = map(_bin_numbers, columns, edges)
+    for number, count in zip(others, counts[1:], strict=True):
         cell = np.where((cell < 0) | (number < 0), -1, cell * count + number)
     amounts = np.ones_like(cell) if weights is None else ravel(weights)
     total = math.prod(counts)

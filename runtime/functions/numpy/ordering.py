@@ -90,10 +90,15 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Tensor:
     ordered, values = promote(as_array(a), as_array(v))
     if rank(ordered) != 1:
         raise ValueError(f"numpy.searchsorted searches a vector, not shape {ordered.shape}")
-    haystack, needles = (expand_dims(sort_keys(ravel(x)), 0) for x in (ordered, values))
-    op_name = "LowerBound" if side == "left" else "UpperBound"
-    places = emit(op_name, haystack, needles, out_type=dtypes.INT64, shape=needles.shape)
+    places = search(sort_keys(ordered), sort_keys(ravel(values)), side)
     return reshape(places, sizes(values))
+
+
+def search(ordered: Tensor, values: Tensor, side: str) -> Tensor:
+    """`searchsorted` for two vectors of one dtype, which gives NaN no particular place."""
+    haystack, needles = (expand_dims(x, 0) for x in (ordered, values))
+    op_name = "LowerBound" if side == "left" else "UpperBound"
+    return ravel(emit(op_name, haystack, needles, out_type=dtypes.INT64, shape=needles.shape))
 
 
 @implements(np.digitize)

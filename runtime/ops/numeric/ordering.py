@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from tensorlet._ext.kernels.numeric.ordering import TopK
+from tensorlet._ext.kernels.numeric.ordering import Search
+from tensorlet._ext.kernels.numeric.sorting import TopK
 from tensorlet._ext.kernels.numeric.unique import Unique
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
@@ -108,10 +109,17 @@ def _search_rows(side: Literal["left", "right"], sorted_rows: Array, values: Arr
     return positions
 
 
-_SEARCH = "values: T; out_type: type = int32) -> output: out_type"
-_search = functools.partial(_ordered, shape=_shape_of_second, types=dtypes.REALS | {"string"})
-_search(f"LowerBound(sorted_inputs: T, {_SEARCH}")(functools.partial(_search_rows, "left"))
-_search(f"UpperBound(sorted_inputs: T, {_SEARCH}")(functools.partial(_search_rows, "right"))
+def _declare_search(name: str, side: Literal["left", "right"]) -> None:
+    _ordered(
+        f"{name}(sorted_inputs: T, values: T; out_type: type = int32) -> output: out_type",
+        shape=_shape_of_second,
+        types=dtypes.REALS | {"string"},
+        native=lambda *, out_type: Search(dtypes.number_of(out_type), after_equals=side == "right"),
+    )(functools.partial(_search_rows, side))
+
+
+_declare_search("LowerBound", "left")
+_declare_search("UpperBound", "right")
 
 
 def _unique_shapes(x: Static, axis: Static | None = None) -> list[Sizes]:

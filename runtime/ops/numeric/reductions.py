@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
-from tensorlet._ext.kernels.numeric.ordering import ArgExtreme
 from tensorlet._ext.vector.reductions import Reduce, Reduction
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
@@ -41,11 +40,18 @@ def _reduced_shape(x: Static, indices: Static, *, keep_dims: bool) -> Sizes:
 
 
 def _native_norm(keep_dims: bool, dtype: DType) -> Kernel | None:
-    if dtypes.name_of(dtype) not in dtypes.FLOATS:
+    """A sum of integers wraps around in their own dtype, before its root is taken."""
+
+    def root(total: Any) -> Any:
+        return np.sqrt(total.astype(dtype).astype(dtypes.FLOAT64) if dtype.kind in "iu" else total)
+
+    if dtype.kind == "c":
         return None
-    wide = dtypes.FLOAT32 if dtype.itemsize == 2 else dtype
+    if dtypes.name_of(dtype) in dtypes.HALVES:  # which the op widens by itself
+        dtype = dtypes.FLOAT32
+    wide = dtypes.INT32 if dtype.itemsize < 4 else dtype
     total = Reduce(Reduction.SUM, keep_dims)
-    return loops.converting(total, get("Sum"), {"T": wide}, wide, lambda x: x * x, np.sqrt)
+    return loops.converting(total, get("Sum"), {"T": dtype}, wide, lambda x: x * x, root)
 
 
 def _reduction(
@@ -56,6 +62,8 @@ def _reduction(
     def native_kernel(*, keep_dims: bool, T: DType = dtypes.BOOL) -> Kernel | None:
         return _native_norm(keep_dims, T) if native is None else Reduce(native, keep_dims)
 
+    widened = None if native is None else _SUMMED_IN_FULL if native is Reduction.MEAN else _NARROW
+
     def declare(reducer: Reducer) -> Reducer:
         @op(
             declaration,
@@ -63,7 +71,7 @@ def _reduction(
             native=native_kernel,
             types=types,
             widen=True,
-            native_types=_SUMMED_IN_FULL if native is Reduction.MEAN else _NARROW,
+            native_types=widened,
             traits=Trait.REDUCES,
         )
         def kernel(x: Array, indices: Array, *, keep_dims: bool) -> Array:
@@ -132,6 +140,12 @@ def _search_axis(x: Array, dimension: Array) -> int:
     return axis
 
 
+def _native_search(smallest: bool, *, output_type: DType) -> Kernel:
+    from tensorlet._ext.vector.extremes import ArgExtreme
+
+    return ArgExtreme(dtypes.number_of(output_type), smallest=smallest)
+
+
 _position = functools.partial(
     op,
     shape=_position_shape,
@@ -144,7 +158,7 @@ _position = functools.partial(
 # TensorFlow's search starts from the most extreme finite number, so NaN never wins.
 @_position(
     "ArgMax(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
-    native=lambda *, output_type: ArgExtreme(dtypes.number_of(output_type), smallest=False),
+    native=lambda *, output_type: _native_search(False, output_type=output_type),
 )
 def argmax(x: Array, dimension: Array) -> Any:
     candidates = np.fmax(x, np.finfo(x.dtype).min) if x.dtype.kind == "f" else x
@@ -153,7 +167,7 @@ def argmax(x: Array, dimension: Array) -> Any:
 
 @_position(
     "ArgMin(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
-    native=lambda *, output_type: ArgExtreme(dtypes.number_of(output_type), smallest=True),
+    native=lambda *, output_type: _native_search(True, output_type=output_type),
 )
 def argmin(x: Array, dimension: Array) -> Any:
     candidates = np.fmin(x, np.finfo(x.dtype).max) if x.dtype.kind == "f" else x

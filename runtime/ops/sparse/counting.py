@@ -116,6 +116,7 @@ def count_dense(
     " -> out: dtype",
     shape=lambda values, value_range, nbins: (operands.known_size(nbins),),
     types=dtypes.REALS,
+    native=lambda *, dtype: kernels.Histogram(dtypes.number_of(dtype)),
 )
 def histogram_fixed_width(values: Array, value_range: Array, nbins: Array) -> Array:
     bins = operands.integer(nbins, "nbins")

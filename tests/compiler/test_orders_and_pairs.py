@@ -1,0 +1,123 @@
+"""Sorts, searches and reductions of pairs give NumPy's answers, in the steps meant for them."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import seeds
+from programs import observed
+
+import tensorlet as tl
+
+FLOATS = st.sampled_from([np.float32, np.float64])
+LENGTHS = st.sampled_from([1, 2, 3, 8, 16, 17, 31, 33, 64, 130, 300, 1025, 4097, 9000])
+
+
+def steps_of(program, *arrays, tolerance=0):
+    """Checks a program against NumPy."""
+    got, steps = observed(tl.function(program), *arrays)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(got, program(*arrays), tolerance, tolerance, strict=True)
+    return steps
+
+
+def awkward(seed, shape, dtype):
+    """With ties, keys that differ only in their last bits, and the ends of the dtype's range."""
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        x = rng.normal(size=shape).round(rng.choice([0, 9])).astype(dtype)
+        near = 1 + rng.integers(0, 99, shape) * np.finfo(dtype).eps
+        odd = rng.choice([np.nan, np.inf, -np.inf, -0.0], shape)
+    else:
+        x, limits = rng.integers(0, rng.choice([3, 100]), shape), np.iinfo(dtype)
+        near, odd = x + limits.max // 2, rng.choice(np.array([limits.min, limits.max]), shape)
+    draws = rng.random(shape)
+    x = np.where(draws < rng.choice([0, 0.5]), near, x)
+    return np.where(draws < rng.choice([0, 0.002, 0.1]), odd, x).astype(dtype)
+
+
+SORTED = st.sampled_from([np.float32, np.float64, np.int32, np.int64, np.uint8])
+PARTS = st.builds(
+    slice,
+    st.none() | st.integers(-9, 9),
+    st.none() | st.integers(-9, 9),
+    st.sampled_from([1, -1, 2, -3]),
+)
+
+
+@given(seeds, LENGTHS, SORTED, PARTS, PARTS)
+def test_parts_of_an_order(seed, length, dtype, first, second):
+    x = awkward(seed, (2, length), dtype)
+    steps_of(lambda x: np.argsort(x, kind="stable")[:, first][..., second], x)
+    steps_of(lambda x: np.argsort(x, 1, kind="stable"), x)
+    steps_of(lambda x: np.sort(x.T, 0), x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_only_what_is_needed_is_sorted(dtype):
+    x = awkward(0, 1000, dtype)
+    assert "ReverseV2" in steps_of(lambda x: np.argsort(x, kind="stable")[::-1][:3], x)
+    assert steps_of(lambda x: np.sort(x), x) == ["Sort*"]
+
+
+@given(seeds, LENGTHS, st.sampled_from([1, 3, 300]), SORTED, st.integers(0, 1))
+def test_positions_of_extremes(seed, length, width, dtype, axis):
+    x = awkward(seed, (width, min(length, 1100) if width > 3 else length), dtype)
+    steps = steps_of(lambda x: np.stack([x.argmax(axis), x.argmin(axis)]), x)
+    assert "IsNan" not in steps or 1 in x.shape
+
+
+@given(seeds, LENGTHS, SORTED, st.sampled_from(["left", "right"]))
+def test_searches(seed, length, dtype, side):
+    ordered, values = np.sort(awkward(seed, length, dtype)), awkward(seed + 1, 203, dtype)
+    steps_of(lambda ordered, values: np.searchsorted(ordered, values, side), ordered, values)
+
+
+FORMULAS = [
+    lambda x, y, axis: (x * y).sum(axis),
+    lambda x, y, axis: (y * x).mean(axis, keepdims=True),
+    lambda x, y, axis: ((y - x) ** 2).mean(axis),
+    lambda x, y, axis: abs(x - y).sum(axis),
+    lambda x, y, axis: abs(y - x).max(axis),
+    lambda x, y, axis: np.exp(x - y).sum(axis),
+    lambda x, y, axis: np.exp(y - x).sum(axis),
+    lambda x, y, axis: np.sqrt((x * x).sum(axis)),
+    lambda x, y, axis: (np.tanh(x) * y).mean(axis),
+    lambda x, y, axis: x / abs(x).max(axis, keepdims=True),
+    lambda x, y, axis: x.var(axis),
+    lambda x, y, axis: x.max(axis) + x.min(axis) + x.sum(axis),
+]
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@given(st.data(), seeds, LENGTHS, FLOATS)
+def test_reductions_of_pairs(formula, data, seed, length, dtype):
+    others = st.sampled_from([1, 2, 5] if length > 300 else [1, 3, 19])
+    shape = data.draw(st.permutations([length, data.draw(others), data.draw(others)]))
+    axis = data.draw(st.sampled_from([0, 1, 2, (0, 1), (1, 2), (0, 2), None]))
+    broadcast = [data.draw(st.sampled_from([size, 1])) for size in shape]
+    rng = np.random.default_rng(seed)
+    x, y = (rng.uniform(0.1, 1, each).astype(dtype) for each in (shape, broadcast))
+    if data.draw(st.booleans()):
+        x.flat[rng.integers(x.size)] = np.nan
+    steps = steps_of(lambda x, y: formula(x, y, axis), x, y, tolerance=np.finfo(dtype).eps * 2000)
+    assert not any(step.endswith("*") for step in steps)
+
+
+@given(seeds, LENGTHS, st.sampled_from([1, 2, 37]), FLOATS)
+def test_products_with_a_vector(seed, length, width, dtype):
+    rng = np.random.default_rng(seed)
+    shapes = (length, width), length, width
+    arrays = [rng.random(shape).astype(dtype) for shape in shapes]
+    steps = steps_of(lambda a, u, v: (2 * a.T) @ (a @ v - u + 2), *arrays, tolerance=1e-4)
+    assert not {"Transpose", "MatMul*"} & set(steps)
+    steps_of(lambda a, u, v: u @ a + v @ v, *arrays, tolerance=1e-4)
+
+
+@given(seeds, st.integers(1, 12), FLOATS)
+def test_small_systems(seed, size, dtype):
+    rng = np.random.default_rng(seed)
+    matrices = (rng.random((3, size, size)) + size * rng.permutation(np.eye(size))).astype(dtype)
+    rhs = rng.random((3, size, 2)).astype(dtype)
+    assert steps_of(np.linalg.solve, matrices, rhs, tolerance=1e-6) == ["MatrixSolve"]
+    assert steps_of(np.linalg.inv, matrices, tolerance=1e-6) == ["MatrixInverse"]
