@@ -1,13 +1,15 @@
-"""Single-precision Fourier transforms along the last axis. Each lane takes a row of its own."""
+"""Single-precision Fourier transforms. Each lane takes a row or a column of its own."""
 
 from libc.math cimport M_PI, cos, fabs, sin
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.memory cimport allocate, scratch
-from tensorlet._ext.tensor cimport COMPLEX64, FLOAT32, Call, Tensor, floats
+from tensorlet._ext.tensor cimport COMPLEX64, FLOAT32, Call, Tensor, extent, floats, integer_at
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.lanes cimport LANES, load_up_to, splat, store_up_to, transpose, vec
+from tensorlet._ext.vector.lanes cimport (
+    LANES, isplat, ivec, lane_numbers, load_up_to, pick, splat, store_up_to, transpose, vec,
+)
 
 cdef enum:
     LARGEST_RADIX = 13
@@ -25,6 +27,7 @@ cdef struct Point:
 cdef struct Job:
     bint is_real  # then each two samples make a point
     int64_t rows
+    int64_t columns  # zero, unless it is they that are transformed, in place
     int64_t points
     const Root* roots  # of unity, of order 2 * points
     const float* source
@@ -126,15 +129,52 @@ cdef void write_rows(const Job* job, int64_t first, int64_t rows, const vec* sou
         at += LANES
 
 
-cdef void transform_rows(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
-    """An item is as many rows as there are lanes."""
+cdef inline float* column_block(const Job* job, int64_t item, int64_t* size) noexcept nogil:
+    """Where an item's columns start, and how many floats of each row they take."""
+    cdef int64_t blocks = (job.columns - 1) // LANES + 1, first = item % blocks * LANES
+    size[0] = 2 * min(job.columns - first, <int64_t>LANES)
+    return job.target + 2 * (item // blocks * job.points * job.columns + first)
+
+
+cdef void read_columns(const Job* job, int64_t item, Point* target) noexcept nogil:
+    cdef int64_t point, size
+    cdef const float* source = column_block(job, item, &size)
+    cdef ivec even = lane_numbers() + lane_numbers()
+    cdef vec low, high
+    for point in range(job.points):
+        low = load_up_to(source, size)
+        high = load_up_to(source + LANES, size - LANES) if size > LANES else low
+        target[point].real = pick(low, high, even) * splat(job.scale)
+        target[point].imag = pick(low, high, even + isplat(1)) * splat(job.scale)
+        source += 2 * job.columns
+
+
+cdef void write_columns(const Job* job, int64_t item, const Point* source) noexcept nogil:
+    cdef int64_t point, size
+    cdef float* target = column_block(job, item, &size)
+    cdef ivec low = (lane_numbers() >> 1) + (lane_numbers() & isplat(1)) * isplat(LANES)
+    cdef ivec high = low + isplat(LANES // 2)
+    for point in range(job.points):
+        store_up_to(target, pick(source[point].real, source[point].imag, low), size)
+        if size > LANES:
+            store_up_to(
+                target + LANES, pick(source[point].real, source[point].imag, high), size - LANES
+            )
+        target += 2 * job.columns
+
+
+cdef void transform_lines(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
+    """An item is as many rows or columns as there are lanes."""
     cdef Job job = (<const Job*>context)[0]
     cdef Point* current = job.buffers + 2 * worker * (job.points + LANES)
     cdef Point* spare = current + job.points + LANES
     cdef int64_t item, rows, length, radix
     for item in range(start, stop):
         rows, length = min(job.rows - item * LANES, <int64_t>LANES), 1
-        read_rows(&job, item * LANES, rows, <vec*>current)
+        if job.columns:
+            read_columns(&job, item, current)
+        else:
+            read_rows(&job, item * LANES, rows, <vec*>current)
         while length < job.points:
             radix = next_radix(job.points // length)
             # A constant radix keeps the roots in registers.
@@ -149,42 +189,66 @@ cdef void transform_rows(void* context, int64_t start, int64_t stop, int worker)
             current, spare, length = spare, current, length * radix
         if job.is_real:
             untangle(&job, current, spare)
-        write_rows(&job, item * LANES, rows, <vec*>(spare if job.is_real else current))
+        if job.columns:
+            write_columns(&job, item, current)
+        else:
+            write_rows(&job, item * LANES, rows, <vec*>(spare if job.is_real else current))
+
+
+cdef inline bint suits(int64_t points, int64_t lines) noexcept nogil:
+    return (points <= MOST_POINTS and points // POINTS_FOR_A_ROW <= lines
+            and has_small_factors(points))
+
+
+cdef int run_job(Call* call, Job* job, int64_t items, bint is_inverse) except -1 nogil:
+    job.scale = 0.5 if job.is_real else 1.0 / job.points if is_inverse else 1
+    job.roots = <Root*>scratch(call, 2 * job.points, sizeof(Root))
+    list_roots(<Root*>job.roots, 2 * job.points, 1 if is_inverse else -1)
+    job.buffers = <Point*>scratch(call, job.points + LANES, 2 * call.threads * sizeof(Point))
+    parallel_for(call, transform_lines, job, items, 15 * job.points)
+    return DONE
 
 
 cdef class Transform(Kernel):
-    """A real input comes with the length to transform, and goes forward only."""
+    """Over the last `rank` axes. A real input comes with their lengths, and goes forward only."""
 
+    cdef int rank
     cdef bint is_real, is_inverse
 
-    def __init__(self, bint is_real, bint is_inverse):
-        self.is_real, self.is_inverse = is_real, is_inverse
+    def __init__(self, int rank, bint is_real, bint is_inverse):
+        self.rank, self.is_real, self.is_inverse = rank, is_real, is_inverse
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef Tensor x = inputs[0][0]
         cdef Job job
-        if x.dtype != (FLOAT32 if self.is_real else COMPLEX64) or not x.rank or not x.size:
+        cdef int axis, last = x.rank - 1, first = x.rank - self.rank
+        if x.dtype != (FLOAT32 if self.is_real else COMPLEX64) or first < 0 or not x.size:
             return DECLINED
-        cdef int64_t given = x.shape[x.rank - 1], length = given
+        cdef int64_t given = x.shape[last], length = given, blocks
         if self.is_real:
-            if inputs[1].rank != 1 or inputs[1].size != 1:
+            if inputs[1].rank != 1 or inputs[1].size != self.rank:
                 return DECLINED
-            length = (<const int32_t*>inputs[1].data)[0]
+            length = integer_at(inputs[1], self.rank - 1)
             if length % 2 or not 0 < length <= given:
                 return DECLINED
-        job.is_real, job.rows = self.is_real, x.size // given
+        job.is_real, job.rows, job.columns = self.is_real, x.size // given, 0
         job.points = length // 2 if self.is_real else length
-        if job.points > MOST_POINTS or job.points // POINTS_FOR_A_ROW > job.rows:
+        if not suits(job.points, job.rows):
             return DECLINED
-        if not has_small_factors(job.points):
-            return DECLINED
-        x.shape[x.rank - 1] = job.points + self.is_real
+        x.shape[last] = job.points + self.is_real
+        for axis in range(first, last):
+            if self.is_real and integer_at(inputs[1], axis - first) != x.shape[axis]:
+                return DECLINED
+            if not suits(x.shape[axis], extent(&x, axis + 1, x.rank)):
+                return DECLINED
+
         allocate(call, outputs, COMPLEX64, x.rank, x.shape)
         job.source, job.source_pitch = floats(&x), given if self.is_real else 2 * given
-        job.target, job.target_pitch = floats(outputs), 2 * x.shape[x.rank - 1]
-        job.scale = 0.5 if self.is_real else 1.0 / length if self.is_inverse else 1
-        job.roots = <Root*>scratch(call, 2 * job.points, sizeof(Root))
-        list_roots(<Root*>job.roots, 2 * job.points, 1 if self.is_inverse else -1)
-        job.buffers = <Point*>scratch(call, job.points + LANES, 2 * call.threads * sizeof(Point))
-        parallel_for(call, transform_rows, &job, (job.rows - 1) // LANES + 1, 15 * job.points)
+        job.target, job.target_pitch = floats(outputs), 2 * x.shape[last]
+        run_job(call, &job, (job.rows - 1) // LANES + 1, self.is_inverse)
+        job.is_real = False
+        for axis in range(first, last):
+            job.points, job.columns = x.shape[axis], extent(&x, axis + 1, x.rank)
+            blocks = (job.columns - 1) // LANES + 1
+            run_job(call, &job, extent(&x, 0, axis) * blocks, self.is_inverse)
         return DONE

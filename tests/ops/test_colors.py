@@ -1,8 +1,7 @@
 import numpy as np
-from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import seeds, shapes
+from oracle import check_op, seeds, shapes
 
 
 @given(seeds, shapes(2, 3), st.booleans())
@@ -11,12 +10,13 @@ def test_colors(seed, shape, coarse):
     images = rng.uniform(-0.2, 1.2, (*shape, 3)).astype(np.float32)
     images = images.round() if coarse else images
     amount = np.float32(rng.uniform(-1, 1))
-    check("RGBToHSV", images=images)
-    check("HSVToRGB", images=images)
-    check("AdjustHue", images=images, delta=amount)
-    check("AdjustSaturation", images=images, scale=1 + 2 * amount)
-    check("AdjustContrastv2", images=images, contrast_factor=2 * amount)
+    check_op("RGBToHSV", images=images)
+    check_op("HSVToRGB", images=images)
+    check_op("HSVToRGB", images=check_op("RGBToHSV", images=np.float64(images).repeat(30, 0)))
+    check_op("AdjustHue", images=images, delta=amount)
+    check_op("AdjustSaturation", images=images, scale=1 + 2 * amount)
+    check_op("AdjustContrastv2", images=images, contrast_factor=2 * amount)
 
 
 def test_images_need_three_channels():
-    assert check("AdjustHue", images=np.ones((2, 2, 4), np.float32), delta=0.5) is None
+    assert check_op("AdjustHue", images=np.ones((2, 2, 4), np.float32), delta=0.5) is None

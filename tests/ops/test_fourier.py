@@ -21,3 +21,12 @@ def test_transforms(suffix, rank, seed, shape, double):
     half = check(f"RFFT{suffix}", input=signal, fft_length=lengths, Tcomplex=spectrum.dtype)
     for given_spectrum in (spectrum,) if half is None else (spectrum, half):
         check(f"IRFFT{suffix}", input=given_spectrum, fft_length=lengths, Treal=signal.dtype)
+
+
+@pytest.mark.parametrize("shape", [(2, 6, 20, 34), (3, 1, 8), (14, 5, 80), (4, 17, 2)])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_columns_that_fill_several_vectors(shape, rank):
+    spectrum = random_array(np.random.default_rng(0), shape, "complex64")
+    check(f"FFT{rank}D", 1e-3, input=spectrum)
+    check(f"IFFT{rank}D", input=spectrum)
+    check(f"RFFT{rank}D", 1e-3, input=spectrum.real, fft_length=np.int32(shape[-rank:]))

@@ -8,6 +8,7 @@ from oracle import assert_same, random_array, seeds
 
 from tensorlet.engine.eager import call_op
 
+POOLED_TYPES = ["float32", "float64", "float16", "int32", "int64", "uint8"]
 paddings = st.sampled_from(["SAME", "VALID"])
 
 
@@ -23,7 +24,7 @@ def draw(rng, rank, padding, dtype="float32"):
     return random_array(rng, shape, dtype), attrs
 
 
-@given(seeds, paddings | st.just("EXPLICIT"), st.sampled_from(["float32", "float16", "int32"]))
+@given(seeds, paddings | st.just("EXPLICIT"), st.sampled_from(POOLED_TYPES))
 def test_max_pool(seed, padding, dtype):
     rng = np.random.default_rng(seed)
     images, attrs = draw(rng, 2, padding, dtype)
@@ -87,11 +88,26 @@ def test_windows_larger_than_the_input(rows):
     check("MaxPool", input=images, ksize=[1, 5, 2, 1], strides=[1, 2, 1, 1], padding="VALID")
 
 
-def test_work_that_threads_share():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_work_that_threads_share(dtype):
     rng = np.random.default_rng(0)
-    images = random_array(rng, (3, 61, 47, 37))
+    images = random_array(rng, (3, 61, 47, 37), dtype)
     attrs = {"ksize": [1, 3, 3, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
     pooled = check("MaxPool", input=images, **attrs)
     check("MaxPoolGrad", orig_input=images, orig_output=pooled, grad=pooled, **attrs)
     check("AvgPool", value=images, **attrs)
-    check("LRN", input=images, depth_radius=2, beta=0.75)
+    check("MaxPoolWithArgmax", input=images, **attrs)
+    check("LRN", input=np.float32(images), depth_radius=2, beta=0.75)
+
+
+@given(seeds, paddings, st.sampled_from(["float32", "float64", "int32", "int64"]))
+def test_dilation(seed, padding, dtype):
+    rng = np.random.default_rng(seed)
+    images, attrs = draw(rng, 2, padding, dtype)
+    filters = random_array(rng, (*attrs.pop("ksize")[1:3], images.shape[3]), dtype).round()
+    rates = [1, *rng.integers(1, 3 if padding == "SAME" else 2, 2).tolist(), 1]
+    given = {"input": images.round(), "filter": filters, "rates": rates, **attrs}
+    gradient = random_array(rng, check("Dilation2D", **given).shape, dtype)
+    if min(images.shape[1:3]) > 1:  # or a window may hold only padding
+        check("Dilation2DBackpropInput", out_backprop=gradient, **given)
+        check("Dilation2DBackpropFilter", out_backprop=gradient, **given)

@@ -51,13 +51,8 @@ def test_random_patterns(pattern, rewrite):
     check_pattern(texts.array(["aÉÉb€".encode(), *texts.BROKEN]), pattern, rewrite, True)
 
 
-ITEMS = [
-    *"aabk é.^$]{",
-    "",
-    "[ab]",
-    "[^a]",
-    *[r"\w", r"\W", r"\pL", r"\b", r"\B", r"\n", r"\A", r"\z", r"(?i)", r"(?-i)"],
-]
+ITEMS = [*"aabk é.^$]{", "", "[ab]", "[^a]", "(?i)", "(?-i)", r"\pL"]
+ITEMS += ["\\" + letter for letter in "wWbBnAz"]
 OPENINGS = ["(", "(", "(?:", "(?i:", "(?s:", "(?m:", "(?U:"]
 REPEATS = ["*", "+", "?", "*?", "+?", "??", "{2}", "{0}", "{1,}", "{0,2}", "{2,3}?", "{0,}"]
 

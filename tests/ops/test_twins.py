@@ -16,6 +16,8 @@ VALUES, ZERO = np.array([1, 2, 3], np.float32), np.array(0, np.float32)
 MATRIX, COUNT = np.arange(6, dtype=np.float32).reshape(3, 2), np.array(4)
 IMAGES, CHANNELS = normal(2, 3, 3, 2), np.float32([1, 2])
 SIZES, WINDOW = np.int32(IMAGES.shape), {"strides": [1, 1, 1, 1], "padding": "SAME"}
+BOXES = np.float32([[0.1, 0.2, 0.7, 1.3], [0.9, 0.4, 0.3, 0.6]])
+WARP = {"interpolation": "BILINEAR", "fill_mode": "REFLECT"}
 LSTM = [MATRIX, -MATRIX, normal(4, 8), CHANNELS, CHANNELS, CHANNELS, normal(8)]
 
 CALLS = [
@@ -62,6 +64,15 @@ CALLS = [
     ("DepthwiseConv2dNativeBackpropFilter", [IMAGES, np.int32([2, 3, 2, 1]), IMAGES], WINDOW),
     ("DepthwiseConv2dNativeBackpropInput", [SIZES, normal(2, 3, 2, 1), IMAGES], WINDOW),
     ("Dilation2D", [IMAGES, normal(2, 2, 2)], WINDOW | {"rates": [1, 2, 1, 1]}),
+    ("Dilation2DBackpropInput", [IMAGES, normal(2, 2, 2), -IMAGES], WINDOW | {"rates": [1] * 4}),
+    ("Dilation2DBackpropFilter", [IMAGES, normal(2, 2, 2), -IMAGES], WINDOW | {"rates": [1] * 4}),
+    ("MaxPoolGrad", [np.float64(IMAGES)] * 3, WINDOW | {"ksize": [1, 2, 3, 1]}),
+    ("AvgPoolGrad", [SIZES, np.float64(IMAGES)], WINDOW | {"ksize": [1, 2, 3, 1]}),
+    ("MaxPoolV2", [IMAGES, np.int32([1, 2, 3, 1]), np.int32([1] * 4)], {"padding": "SAME"}),
+    ("CropAndResizeGradImage", [IMAGES, BOXES, np.int32([1, 1]), SIZES], {"T": "float32"}),
+    ("CropAndResizeGradBoxes", [IMAGES, -IMAGES, BOXES, np.int32([1, 0])], {}),
+    ("ImageProjectiveTransformV3", [IMAGES, BOXES.reshape(1, 8), SIZES[:2], ZERO], WARP),
+    ("RFFT2D", [IMAGES, np.int32([3, 2])], {}),
     ("FusedBatchNormV3", [IMAGES, *[CHANNELS] * 4], {"exponential_avg_factor": 0.5}),
     ("FusedBatchNormGradV3", [IMAGES, -IMAGES, *[CHANNELS] * 4], {"is_training": False}),
     ("ResizeNearestNeighborGrad", [IMAGES, np.int32([2, 5])], {}),

@@ -4,26 +4,21 @@ Models cast these results back to integers, where the last bit shows. So the ari
 TensorFlow's, in its order, and this module is not built with fused multiply-adds.
 """
 
-from libc.math cimport ceilf, floorf, isfinite, roundf
+from libc.math cimport isfinite, roundf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.kernels.media.sampling cimport (
+    OUTSIDE, Tap, allocate_result, are_boxes, can_sample, span_taps, tap_at,
+)
+from tensorlet._ext.memory cimport scratch
 from tensorlet._ext.tensor cimport FLOAT32, UINT8, Call, Tensor, item_size, share
 from tensorlet._ext.threads cimport Task, parallel_for
-
-cdef enum:
-    OUTSIDE = -1
 
 ctypedef fused pixel:
     float
     uint8_t
-
-cdef struct Tap:  # where one output row or column reads
-    int64_t lower  # or OUTSIDE
-    int64_t upper
-    float fraction
 
 cdef struct Sampling:
     const Tensor* images
@@ -32,15 +27,6 @@ cdef struct Sampling:
     const int32_t* image_of_crop  # NULL unless the results are crops
     float fill
     float* stretched  # two rows for each worker
-
-
-cdef inline Tap tap_at(float position, int64_t size) noexcept nogil:
-    cdef float floor = floorf(position)
-    return Tap(
-        min(max(<int64_t>floor, 0), size - 1),
-        min(max(<int64_t>ceilf(position), 0), size - 1),
-        position - floor,
-    )
 
 
 cdef inline float between(float start, float end, float fraction) noexcept nogil:
@@ -144,20 +130,6 @@ cdef void copy_rows(void* context, int64_t start, int64_t stop, int worker) noex
             copy_pixels(source, columns, width, pixel_bytes, target)
 
 
-cdef inline bint can_sample(const Tensor* images, const Tensor* size) noexcept nogil:
-    cdef const int32_t* lengths = <const int32_t*>size.data
-    return (images.rank == 4 and images.size > 0 and size.rank == 1 and size.size == 2
-            and lengths[0] > 0 and lengths[1] > 0)
-
-
-cdef inline int allocate_result(
-    Call* call, Tensor* result, int dtype, int64_t count, const Tensor* size, int64_t channels
-) except -1 nogil:
-    cdef const int32_t* lengths = <const int32_t*>size.data
-    cdef int64_t[4] shape = [count, lengths[0], lengths[1], channels]
-    return allocate(call, result, dtype, 4, shape)
-
-
 cdef int sample(Call* call, Task task, Sampling job) except -1 nogil:
     cdef const int64_t* shape = job.result.shape
     job.stretched = <float*>scratch(call, shape[2] * shape[3], 2 * call.threads * sizeof(float))
@@ -257,37 +229,21 @@ cdef class Crop(Kernel):
         cdef const Tensor* images = inputs[0]
         cdef const float* boxes = <const float*>inputs[1].data
         cdef const int32_t* which = <const int32_t*>inputs[2].data
-        cdef int64_t count = inputs[2].size, index
-        if (images.dtype not in (FLOAT32, UINT8) or not can_sample(images, inputs[3])
-                or inputs[2].rank != 1 or inputs[1].rank != 2 or inputs[1].shape[0] != count
-                or inputs[1].shape[1] != 4):
+        cdef int64_t count = inputs[2].size
+        if images.dtype not in (FLOAT32, UINT8) or not can_sample(images, inputs[3]):
+            return DECLINED
+        if not are_boxes(inputs[1], inputs[2], images.shape[0]):
             return DECLINED
         if not isfinite(self.fill):
             return DECLINED  # blending two rows of it would give NaN
-        for index in range(4 * count):
-            if not (isfinite(boxes[index]) and 0 <= which[index // 4] < images.shape[0]):
-                return DECLINED
         cdef Tensor* result = &outputs[0]
         allocate_result(call, result, FLOAT32, count, inputs[3], images.shape[3])
         cdef int64_t height = result.shape[1], width = result.shape[2]
         cdef Tap* taps = <Tap*>scratch(call, count * (height + width), sizeof(Tap))
         cdef Sampling job = Sampling(images, result, taps, which, self.fill, NULL)
         for _ in range(count):
-            self.span(taps, boxes[0], boxes[2], images.shape[1], height)
-            self.span(taps + height, boxes[1], boxes[3], images.shape[2], width)
+            span_taps(taps, boxes[0], boxes[2], images.shape[1], height, self.nearest)
+            span_taps(taps + height, boxes[1], boxes[3], images.shape[2], width, self.nearest)
             taps += height + width
             boxes += 4
         return sample(call, interpolate_rows, job)
-
-    cdef void span(
-        self, Tap* taps, float start, float end, int64_t size, int64_t count
-    ) noexcept nogil:
-        cdef float last = size - 1, position
-        cdef float step = (end - start) * last / (count - 1)
-        cdef int64_t index
-        for index in range(count):
-            position = start * last + index * step if count > 1 else 0.5 * (start + end) * last
-            if 0 <= position <= last:
-                taps[index] = tap_at(roundf(position) if self.nearest else position, size)
-            else:
-                taps[index] = Tap(OUTSIDE, OUTSIDE, 0)

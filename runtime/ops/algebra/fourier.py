@@ -24,9 +24,9 @@ def _axes(shape: tuple[Any, ...], rank: int) -> range:
 
 def _complex_transform(declaration: str, rank: int, inverse: bool) -> None:
     transform = np.fft.ifftn if inverse else np.fft.fftn
-    native = partial(Transform, is_real=False, is_inverse=inverse)
+    native = partial(Transform, rank, is_real=False, is_inverse=inverse)
 
-    @op(declaration, shape=shapes.same, native=native if rank == 1 else None)
+    @op(declaration, shape=shapes.same, native=native)
     def kernel(x: Array) -> Array:
         axes = _axes(x.shape, rank)
         return transform(x, axes=axes) if x.size else x
@@ -51,8 +51,8 @@ def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
         return (*x.shape[:-rank], *sizes)
 
     def native(*, Tcomplex: DType) -> Transform | None:
-        is_covered = rank == 1 and not inverse and Tcomplex == np.complex64
-        return Transform(is_real=True, is_inverse=False) if is_covered else None
+        is_covered = not inverse and Tcomplex == np.complex64
+        return Transform(rank, is_real=True, is_inverse=False) if is_covered else None
 
     @op(declaration, shape=rule, native=native)
     def kernel(x: Array, fft_length: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernels.layers.cells import Task, pool_between
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import UnimplementedError, require
@@ -33,15 +34,20 @@ def _edges(size: int, count: int, is_regular: bool, stream: Stream) -> tuple[Arr
     return np.concatenate([[0], inner.astype(np.int64) - 1, [size]]), stream.skip(1)
 
 
+def _bounds(edges: Array, size: int, overlapping: bool) -> tuple[Array, Array]:
+    require(edges.ndim == 1 and edges.size > 1, "a pooling sequence must be a vector of edges")
+    starts, stops = edges[:-1], np.minimum(edges[1:] + overlapping, size)
+    require(((starts >= 0) & (starts < stops)).all(), "a pooling sequence has an empty cell")
+    return starts, stops
+
+
 def _cells(
     rows: Array, columns: Array, shape: Sequence[int], overlapping: bool
 ) -> Iterator[tuple[Array, Array, Array]]:
     """For each place within a cell, in order: its row and column in each, and which have it."""
     spans = []
     for edges, size in (rows, shape[1]), (columns, shape[2]):
-        require(edges.ndim == 1 and edges.size > 1, "a pooling sequence must be a vector of edges")
-        starts, stops = edges[:-1], np.minimum(edges[1:] + overlapping, size)
-        require(((starts >= 0) & (starts < stops)).all(), "a pooling sequence has an empty cell")
+        starts, stops = _bounds(edges, size, overlapping)
         places = (starts + step for step in range((stops - starts).max()))
         spans.append([(np.minimum(at, stops - 1), at < stops) for at in places])
     for (row, has_row), (column, has_column) in itertools.product(*spans):
@@ -54,7 +60,7 @@ def _pooled_shapes(images: Static) -> Sequence[Sizes]:
 
 
 def _pool(
-    takes_mean: bool,
+    task: Task,
     images: Array,
     *,
     pooling_ratio: Sequence[float],
@@ -81,21 +87,24 @@ def _pool(
             size, int(np.float32(size) / np.float32(ratio)), pseudo_random, stream
         )
         edges.append(found)
-    cells = list(_cells(edges[0], edges[1], images.shape, overlapping))
-    if not takes_mean:
-        return np.max([images[:, row, column] for row, column, _ in cells], 0), edges[0], edges[1]
-    sums = sum(np.where(has, images[:, row, column], 0) for row, column, has in cells)
-    return np.asarray(sums / sum(has for *_, has in cells)), edges[0], edges[1]
+    rows, columns = (
+        np.stack([starts, stops - starts, np.zeros_like(starts)], 1)
+        for starts, stops in map(_bounds, edges, images.shape[1:3], [overlapping] * 2)
+    )
+    pooled = np.empty((len(images), len(rows), len(columns), images.shape[3]), images.dtype)
+    images = np.require(images, requirements=["C", "A"])
+    pool_between(images, dtypes.number_of(images.dtype), rows, columns, pooled, task)
+    return pooled, edges[0], edges[1]
 
 
-for _kind in "Avg", "Max":
+for _kind, _task in ("Avg", Task.MEAN), ("Max", Task.MAXIMUM):
     _pooling_op(
         f"Fractional{_kind}Pool(value: T; pooling_ratio: list(float), pseudo_random: bool = False, "
         "overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0)"
         f" -> output: T, {_EDGES}",
         shape=_pooled_shapes,
         effect=Effect.READS,
-    )(partial(_pool, _kind == "Avg"))
+    )(partial(_pool, _task))
 
 
 def _add_at(images: Array, rows: Array, columns: Array, values: Array) -> None:

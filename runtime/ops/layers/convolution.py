@@ -9,14 +9,13 @@ import numpy as np
 from tensorlet._ext.vector.taps import (
     DepthwiseFilterGradient,
     DepthwiseInputGradient,
-    Dilation,
     Sliding,
 )
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, symbols
-from tensorlet.ops.layers.windows import Window, lowest, windowed
+from tensorlet.ops.layers.windows import Window, windowed
 from tensorlet.ops.registry import AnyFunction, Static, op
 from tensorlet.ops.symbols import Size, Sizes
 
@@ -293,25 +292,6 @@ def convolve_any_rank(
     return result.reshape(*batch, *result.shape[1:])
 
 
-def dilate(window: Window, images: Array, filters: Array) -> Array:
-    """Greyscale morphology: convolution with maximum and sum in place of sum and product."""
-    images = window.channels_last("the input", images)
-    require(
-        filters.ndim == 3 and filters.shape[2] == images.shape[3],
-        f"a filter of shape {filters.shape} does not suit an input of shape {images.shape}",
-    )
-    taps = filters.shape[:2]
-    inside = window.patches(np.ones((1, *images.shape[1:3], 1), bool), taps, fill=False)
-    sums = window.patches(images, taps) + filters
-    largest: Array = np.fmax.reduce(sums, (3, 4), initial=lowest(images.dtype), where=inside)
-    return largest
-
-
-def _dilated_shape(window: Window, images: Static, filters: Static) -> Sizes:
-    *taps, channels = filters.shape or (None,) * 3
-    return window.output_shape(images.shape, taps, channels)
-
-
 def extract_patches(window: Window, taps: Sequence[int], images: Array) -> Array:
     patches = window.patches(window.channels_last("the input", images), taps)
     return patches.reshape(*patches.shape[: window.rank - 1], math.prod(taps) * images.shape[-1])
@@ -322,10 +302,6 @@ def _patches_shape(window: Window, taps: Sequence[int], images: Static) -> Sizes
     return window.output_shape(images.shape, taps, symbols.product([channels, *taps]))
 
 
-_convolution(
-    f"Dilation2D(input: T, filter: T; {_STEPS}, rates: list(int)) -> output: T",
-    2, dilate, _dilated_shape, Dilation,
-)  # fmt: skip
 op(
     f"ExtractImagePatches(images: T; ksizes: list(int), {_STEPS}, rates: list(int)) -> patches: T",
     shape=windowed(2, _patches_shape),

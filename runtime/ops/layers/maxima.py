@@ -1,4 +1,4 @@
-"""The ops that move gradients between windows and the places of their maxima."""
+"""Dilation, and the ops that move gradients between windows and the places of their maxima."""
 
 import functools
 import math
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernels.layers.cells import Cells, Task
+from tensorlet._ext.vector.taps import Dilation
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
@@ -20,9 +22,8 @@ from tensorlet.ops.symbols import Sizes
 _WINDOW = "ksize: list(int), strides: list(int), padding: string"
 _POOLED = "orig_input: T, orig_output: T, grad: T"
 _ARGMAX = f"input: T, grad: T, argmax: Targmax; {_WINDOW}, include_batch_in_index: bool = False"
-_DILATED = (
-    "input: T, filter: T, out_backprop: T; strides: list(int), rates: list(int), padding: string"
-)
+_STEPS = "strides: list(int), rates: list(int), padding: string"
+_DILATED = f"input: T, filter: T, out_backprop: T; {_STEPS}"
 
 _op = functools.partial(op, types=dtypes.REALS, widen=True)
 
@@ -85,6 +86,32 @@ def pick_at(images: Array, x: Array, argmax: Array, *, include_batch_in_index: b
     return np.asarray(x.ravel()[_flat_places(images, argmax, include_batch_in_index)])
 
 
+def dilate(window: Window, images: Array, filters: Array) -> Array:
+    """Greyscale morphology: convolution with maximum and sum in place of sum and product."""
+    images = window.channels_last("the input", images)
+    require(
+        filters.ndim == 3 and filters.shape[2] == images.shape[3],
+        f"a filter of shape {filters.shape} does not suit an input of shape {images.shape}",
+    )
+    taps = filters.shape[:2]
+    inside = window.patches(np.ones((1, *images.shape[1:3], 1), bool), taps, fill=False)
+    sums = window.patches(images, taps) + filters
+    largest: Array = np.fmax.reduce(sums, (3, 4), initial=lowest(images.dtype), where=inside)
+    return largest
+
+
+def _dilated_shape(window: Window, images: Static, filters: Static) -> Sizes:
+    *taps, channels = filters.shape or (None,) * 3
+    return window.output_shape(images.shape, taps, channels)
+
+
+_op(
+    f"Dilation2D(input: T, filter: T; {_STEPS}) -> output: T",
+    shape=windowed(2, _dilated_shape),
+    native=windowed(2, lambda window: Cells(Task.MAXIMUM, window, faster=Dilation(window))),
+)(windowed(2, dilate))
+
+
 def _at_winners(window: Window, images: Array, filters: Array, gradient: Array) -> Array:
     """Patches that hold each window's gradient at the first tap with the largest sum."""
     fits = images.ndim == 4 and filters.ndim == 3 and filters.shape[2] == images.shape[3]
@@ -100,9 +127,13 @@ def _at_winners(window: Window, images: Array, filters: Array, gradient: Array) 
     return np.where(is_winner, gradient[..., None, :], 0).reshape(sums.shape)
 
 
-_op(f"Dilation2DBackpropInput({_DILATED}) -> in_backprop: T", shape=shapes.same)(
-    windowed(2, lambda window, x, *rest: window.overlap_add(_at_winners(window, x, *rest), x.shape))
-)
-_op(f"Dilation2DBackpropFilter({_DILATED}) -> filter_backprop: T", shape=_second)(
-    windowed(2, lambda *arguments: _at_winners(*arguments).sum((0, 1, 2)))
-)
+_op(
+    f"Dilation2DBackpropInput({_DILATED}) -> in_backprop: T",
+    shape=shapes.same,
+    native=windowed(2, functools.partial(Cells, Task.MAXIMUM_GRADIENT)),
+)(windowed(2, lambda window, x, *rest: window.overlap_add(_at_winners(window, x, *rest), x.shape)))
+_op(
+    f"Dilation2DBackpropFilter({_DILATED}) -> filter_backprop: T",
+    shape=_second,
+    native=windowed(2, functools.partial(Cells, Task.FILTER_GRADIENT)),
+)(windowed(2, lambda *arguments: _at_winners(*arguments).sum((0, 1, 2))))

@@ -1,14 +1,18 @@
 """Maximum and average pooling, and their gradients."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernel import Kernel
+from tensorlet._ext.kernels.choosing import Chosen
+from tensorlet._ext.kernels.layers.cells import Cells, Task
 from tensorlet._ext.vector.pooling import Pool, PoolGradient
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes, symbols
 from tensorlet.ops.layers.windows import Window, lowest, windowed
@@ -20,6 +24,8 @@ _PLANE = f"{_WINDOW}, data_format: string = 'NHWC'"
 _PADDED_PLANE = f"{_PLANE}, explicit_paddings: list(int) = []"
 _VOLUME = f"{_WINDOW}, data_format: string = 'NDHWC'"
 _WINDOW_INPUTS = "ksize: int32, strides: int32; padding: string, data_format: string = 'NHWC'"
+# float32 holds narrow integers exactly, which is all that a maximum needs.
+_EXACT_AS_SINGLES = dict.fromkeys(operands.NARROW_AS_INT32, dtypes.FLOAT32)
 
 
 def _tap_axes(window: Window) -> tuple[int, ...]:
@@ -98,10 +104,13 @@ def _unpooled_shape(window: Window, taps: Sequence[int], sizes: Static, _: Stati
     return operands.described_shape(sizes) or (None,) * window.rank
 
 
-def _native(kernel: type[Pool], average: bool) -> AnyFunction:
-    def create(window: Window, taps: Sequence[int]) -> Pool | None:
-        return None if window.channels_first else kernel(window, taps, average)
+def _native(task: Task, faster: type[Pool]) -> AnyFunction:
+    def create(window: Window, taps: Sequence[int]) -> Kernel | None:
+        if window.channels_first:
+            return None
+        return Cells(task, window, taps, faster(window, taps, average))
 
+    average = task in (Task.MEAN, Task.MEAN_GRADIENT)
     return create
 
 
@@ -152,6 +161,18 @@ def window_from_inputs(kernel: AnyFunction) -> AnyFunction:
     return with_window
 
 
+def _native_from_inputs(create: AnyFunction, first: int) -> AnyFunction:
+    def choose(ksize: Array, strides: Array, **attrs: str) -> Any:
+        return remembered(
+            ksize=tuple(ksize.ravel().tolist()), strides=tuple(strides.ravel().tolist()), **attrs
+        )
+
+    remembered = functools.lru_cache(64)(create)
+    return lambda *, padding, data_format: Chosen(
+        functools.partial(choose, padding=padding, data_format=data_format), first, first + 2
+    )
+
+
 def _shape_from_inputs(images: Static, *window: Static, padding: str, data_format: str) -> Any:
     if any(operand.value is None for operand in window):
         return (operands.known_length(images), None, None, None)
@@ -165,9 +186,8 @@ def _pooling(
     shape: AnyFunction,
     native: AnyFunction | None = None,
 ) -> None:
-    # float32 holds narrow integers exactly, which is all that a maximum needs.
-    only_compares = declaration.startswith(("MaxPool(", "MaxPool3D("))
-    exact = dict.fromkeys(operands.NARROW_AS_INT32, dtypes.FLOAT32) if only_compares else None
+    only_compares = declaration.startswith("Max") and "Grad" not in declaration
+    exact = _EXACT_AS_SINGLES if only_compares else None
     op(declaration, shape=shape, native=native, types=dtypes.REALS, widen=True, native_types=exact)(
         kernel
     )
@@ -177,57 +197,61 @@ _pooling(
     f"MaxPool(input: T; {_PADDED_PLANE}) -> output: T",
     _either_way(max_pool, _max_pool_channels),
     _either_way(_pooled_shape, _pooled_channels_shape),
-    _either_way(_native(Pool, average=False), lambda size: None),
+    _either_way(_native(Task.MAXIMUM, Pool), lambda size: None),
 )
 _pooling(
     f"MaxPoolV2(input: T, {_WINDOW_INPUTS}) -> output: T",
     window_from_inputs(_either_way(max_pool, _max_pool_channels)),
     _shape_from_inputs,
+    _native_from_inputs(_either_way(_native(Task.MAXIMUM, Pool), lambda size: None), 1),
 )
 _pooling(
     f"MaxPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, max_pool),
     windowed(3, _pooled_shape),
-    windowed(3, _native(Pool, average=False)),
+    windowed(3, _native(Task.MAXIMUM, Pool)),
 )
 _pooling(
     f"AvgPool(value: T; {_PLANE}) -> output: T",
     windowed(2, average_pool),
     windowed(2, _pooled_shape),
-    windowed(2, _native(Pool, average=True)),
+    windowed(2, _native(Task.MEAN, Pool)),
 )
 _pooling(
     f"AvgPool3D(input: T; {_VOLUME}) -> output: T",
     windowed(3, average_pool),
     windowed(3, _pooled_shape),
-    windowed(3, _native(Pool, average=True)),
+    windowed(3, _native(Task.MEAN, Pool)),
 )
 _pooling(
     f"MaxPoolGrad(orig_input: T, orig_output: T, grad: T; {_PADDED_PLANE}) -> output: T",
     windowed(2, max_pool_gradient),
     shapes.same,
-    windowed(2, _native(PoolGradient, average=False)),
+    windowed(2, _native(Task.MAXIMUM_GRADIENT, PoolGradient)),
 )
 _pooling(
     f"MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, {_WINDOW_INPUTS}) -> output: T",
     window_from_inputs(windowed(2, max_pool_gradient)),
     shapes.same,
+    _native_from_inputs(windowed(2, _native(Task.MAXIMUM_GRADIENT, PoolGradient)), 3),
 )
 _pooling(
     f"MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T; {_VOLUME}) -> output: T",
     windowed(3, max_pool_gradient),
     shapes.same,
+    windowed(3, _native(Task.MAXIMUM_GRADIENT, PoolGradient)),
 )
 _pooling(
     f"AvgPoolGrad(orig_input_shape: int32, grad: T; {_PLANE}) -> output: T",
     windowed(2, average_pool_gradient),
     windowed(2, _unpooled_shape),
-    windowed(2, _native(PoolGradient, average=True)),
+    windowed(2, _native(Task.MEAN_GRADIENT, PoolGradient)),
 )
 _pooling(
     f"AvgPool3DGrad(orig_input_shape: int32, grad: T; {_VOLUME}) -> output: T",
     windowed(3, average_pool_gradient),
     windowed(3, _unpooled_shape),
+    windowed(3, _native(Task.MEAN_GRADIENT, PoolGradient)),
 )
 
 
@@ -245,10 +269,24 @@ def _shapes_with_argmax(
     return [_pooled_shape(*_argmax_window(ksize, strides, padding), images)] * 2
 
 
+def _native_with_argmax(
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    include_batch_in_index: bool,
+    Targmax: DType,
+) -> Kernel | None:
+    task = Task.BATCH_ARGMAX if include_batch_in_index else Task.ARGMAX
+    return Cells(task, *_argmax_window(ksize, strides, padding)) if Targmax == np.int64 else None
+
+
 @op(
     f"MaxPoolWithArgmax(input: T; {_WINDOW}, Targmax: type = int64, "
     "include_batch_in_index: bool = False) -> output: T, argmax: Targmax",
     shape=_shapes_with_argmax,
+    native=_native_with_argmax,
+    native_types=_EXACT_AS_SINGLES,
     types=dtypes.REALS,
     widen=True,
 )

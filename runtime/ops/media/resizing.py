@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensorlet._ext.kernels.media.resizing import Crop, NearestGradient, Resize
+from tensorlet._ext.kernels.media.warping import FillMode, Warp
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import OutOfRangeError, require
@@ -288,16 +289,24 @@ def _fold_inside(x: Array, size: int, fill_mode: str) -> Array:
     return np.clip(x, 0, size - 1)
 
 
+def _native_warp(has_fill: bool, *, interpolation: str, fill_mode: str) -> Warp:
+    require(interpolation in ("NEAREST", "BILINEAR"), f"unknown interpolation {interpolation!r}")
+    require(fill_mode in FillMode.__members__, f"unknown fill_mode {fill_mode!r}")
+    return Warp(FillMode[fill_mode], interpolation == "BILINEAR", has_fill)
+
+
 @op(
     "ImageProjectiveTransformV2(images: dtype, transforms: float32, output_shape: int32; "
     f"{_SAMPLING}) -> transformed_images: dtype",
     shape=lambda images, transforms, size: _resized_shape(images, size),
+    native=functools.partial(_native_warp, False),
     widen=True,
 )
 @op(
     "ImageProjectiveTransformV3(images: dtype, transforms: float32, output_shape: int32, "
     f"fill_value: float32; {_SAMPLING}) -> transformed_images: dtype",
     shape=lambda images, transforms, size, fill: _resized_shape(images, size),
+    native=functools.partial(_native_warp, True),
     widen=True,
 )
 def warp(
@@ -309,10 +318,6 @@ def warp(
     interpolation: str,
     fill_mode: str,
 ) -> Array:
-    require(interpolation in ("NEAREST", "BILINEAR"), f"unknown interpolation {interpolation!r}")
-    require(
-        fill_mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP"), f"unknown fill_mode {fill_mode!r}"
-    )
     height, width = _plane(images)
     require(
         transforms.shape in ((1, 8), (len(images), 8)),

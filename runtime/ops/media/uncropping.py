@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorlet._ext.kernels.media.uncropping import ForBoxes, ForImages
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
@@ -45,7 +46,9 @@ def _samples(
     f"CropAndResizeGradImage(grads: float32, {_BOXES}, image_size: int32; "
     "method: string = 'bilinear') -> output: T",
     shape=lambda grads, boxes, which, size: operands.described_shape(size),
+    native=lambda *, method, T: None if np.float64 == T else ForImages(method == "nearest"),
     types=dtypes.FLOATS,
+    widen=True,
 )
 def for_images(gradient: Array, boxes: Array, which: Array, size: Array, *, method: str) -> Array:
     shape = operands.sizes(size, "image_size")
@@ -66,6 +69,8 @@ def for_images(gradient: Array, boxes: Array, which: Array, size: Array, *, meth
     f"CropAndResizeGradBoxes(grads: float32, image: T, {_BOXES}; method: string = 'bilinear') "
     "-> output: float32",
     shape=lambda *_: (None, 4),
+    native=ForBoxes,
+    native_types=dict.fromkeys(dtypes.REALS - {"float32"}, dtypes.FLOAT32),
     types=dtypes.REALS,
 )
 def for_boxes(gradient: Array, images: Array, boxes: Array, which: Array) -> Array:

@@ -1,0 +1,6 @@
+from tensorlet._ext.kernel import Kernel
+
+class ForImages(Kernel):
+    def __init__(self, nearest: bool) -> None: ...
+
+class ForBoxes(Kernel): ...
