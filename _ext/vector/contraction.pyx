@@ -156,6 +156,7 @@ cdef class Contraction(Finishing):
         cdef int axis, side, rank
         cdef int64_t stride = 1
         memset(labels, 0, sizeof(labels))
+        shape[0] = 0  # or GCC warns that a scalar's shape is never set
         for side in range(2):
             if not inputs[side].size or not measure(&self.terms[side], inputs[side], side, labels):
                 return DECLINED

@@ -179,7 +179,9 @@ cdef bint round_rows(Call* call, AnyProduct* job, int64_t rows) except -1 nogil:
     cdef int64_t room = rows + 2 * job.is_split  # the last vector may pass the end of its row
     cdef float* words = <float*>scratch(call, room, (job.weights.tap_words + 2) * sizeof(float))
     cdef Grid* grids = <Grid*>scratch(call, room, job.weights.blocks * sizeof(Grid))
-    cdef Rounding task = Rounding(job, job.product.left, words, grids, left_bytes(), True)
+    cdef Rounding task
+    task.job, task.source, task.words, task.grids = job, job.product.left, words, grids
+    task.bytes, task.is_finite = left_bytes(), True
     parallel_for(call, round_some_rows, &task, rows, 20 + job.weights.channels * 2.0 / LANES)
     if job.is_split:
         round_leftovers(&task)

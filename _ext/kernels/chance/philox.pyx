@@ -82,7 +82,9 @@ def fill(samples, Distribution distribution, uint64_t key, uint64_t low, uint64_
     """Fills the whole groups of a contiguous array, starting at the given counter."""
     cdef Py_buffer view
     PyObject_GetBuffer(samples, &view, PyBUF_WRITABLE)
-    cdef Draw draw = Draw(Stream(key, low, high), distribution, view.itemsize == 8, <char*>view.buf)
+    cdef Draw draw
+    draw.stream, draw.distribution = Stream(key, low, high), distribution
+    draw.is_double, draw.samples = view.itemsize == 8, <char*>view.buf
     with nogil:
         draw_groups(&draw, 0, view.len // GROUP_BYTES, 0)
     PyBuffer_Release(&view)

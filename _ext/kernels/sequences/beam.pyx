@@ -140,8 +140,11 @@ cdef class Beam:
             self.trie_storage = np.resize(self.trie_storage, (2 * index + 256, sizeof(Prefix)))
             self.prefixes = <Prefix*>self.trie_storage.data
         self.prefix_count += 1
-        self.prefixes[index] = Prefix(label, parent, ABSENT, ABSENT, IMPOSSIBLE, IMPOSSIBLE)
+        cdef Prefix* prefix = &self.prefixes[index]
+        prefix.label, prefix.parent = label, parent
+        prefix.first_child = prefix.next_sibling = ABSENT
+        prefix.before = prefix.now = IMPOSSIBLE
         if parent != ABSENT:
-            self.prefixes[index].next_sibling = self.prefixes[parent].first_child
+            prefix.next_sibling = self.prefixes[parent].first_child
             self.prefixes[parent].first_child = index
         return index
