@@ -8,7 +8,7 @@ from tensorlet.cli.catalog import Entry, list_entries, serving
 from tensorlet.cli.models import choose_signature, open_packages, tags_of
 from tensorlet.cli.terminal import print_json, print_table, progress
 from tensorlet.compiler.support import describe_unsupported, is_supported
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, extras
 from tensorlet.core.display import inert
 from tensorlet.core.errors import OpError
 from tensorlet.graph.form import Node, Value
@@ -22,7 +22,7 @@ _NODES_NAMED = 3
 
 
 class Finding(NamedTuple):
-    """A node that is unsupported or reaches outside, or a function that cannot be read."""
+    """A node that cannot run here or reaches outside, or a function that cannot be read."""
 
     problem: str
     op: str | None = None
@@ -62,6 +62,15 @@ def findings(package: Package, entry: Entry) -> Iterator[Finding]:
             yield Finding(f"{name} {reach}", name, node.name, reach)
         elif not is_supported(node):
             yield Finding(f"{describe_unsupported(node)} is not supported", name, node.name)
+        elif absent := _missing_package(node):
+            yield Finding(extras.describe_need(absent, name), name, node.name)
+
+
+def _missing_package(node: Node) -> str | None:
+    absent = [package for package in node.op.needs if not extras.is_installed(package)]
+    if absent and node.op.loop and dtypes.name_of(node.attrs["T"]) in {"float32", *dtypes.HALVES}:
+        return None
+    return next(iter(absent), None)
 
 
 def _path_read(node: Node) -> Value | None:

@@ -13,8 +13,8 @@ _BAR = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
 
 
 def main(options: Namespace) -> int:
-    require_extra("pyarrow", "score", "this command")
-    tqdm = require_extra("tqdm", "score", "this command").tqdm
+    require_extra("pyarrow", "this command")
+    tqdm = require_extra("tqdm", "this command").tqdm
     from tensorlet.scoring.files import CsvOptions, score_file
 
     signature = load_signature(options).signature

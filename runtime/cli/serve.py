@@ -6,18 +6,16 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from tensorlet.cli.models import settings_of
-from tensorlet.core.extras import require_extra
+from tensorlet.core.extras import PACKAGES, require_extra
 from tensorlet.core.machine import usable_cpus
 from tensorlet.protos.serving_pb2 import ModelConfig
 from tensorlet.serving.config import Batching, Capacity, read_metrics_path, read_models
 from tensorlet.serving.loading import Loader
 
-_PACKAGES = ("grpc", "httptools", "orjson", "prometheus_client", "uvicorn", "uvloop")
-
 
 def main(options: Namespace) -> int:
-    for package in _PACKAGES:
-        require_extra(package, "serve", "this command")
+    for package in PACKAGES["serve"]:
+        require_extra(package, "this command")
     from tensorlet.serving.server import Server
 
     if options.port == options.rest_api_port:

@@ -143,6 +143,7 @@ class Op:
         loops: "Callable[[DType], ElementLoop | None] | None" = None,
         ufunc: np.ufunc | None = None,
         refuses: AnyFunction | None = None,
+        needs: Sequence[str] = (),
     ) -> None:
         self.name = declaration.partition("(")[0]
         self.declaration = declaration
@@ -158,6 +159,7 @@ class Op:
         self.loops = loops
         self.ufunc = ufunc
         self.refuses = refuses
+        self.needs = needs
 
     def __repr__(self) -> str:
         return f"<op {self.declaration}>"
@@ -266,6 +268,7 @@ def op(
     loops: "Callable[[DType], ElementLoop | None] | None" = None,
     ufunc: np.ufunc | None = None,
     refuses: AnyFunction | None = None,
+    needs: Sequence[str] = (),
 ) -> Callable[[Decorated], Decorated]:
     """Declares an op, and returns a decorator for its NumPy kernel, if it has one.
 
@@ -285,11 +288,12 @@ def op(
         loops: Gives our own loop for another dtype, or None.
         ufunc: The one whose loops serve the other dtypes. By default the kernel, if it is one.
         refuses: Marks the integers in its last input that are errors, which no loop can report.
+        needs: The optional packages that it imports, unless `loop` serves. See `core.extras`.
     """
     definition = Op(
         declaration, shape=shape, native=native, types=types, effect=effect, widen=widen,
         native_types=native_types, traits=traits, loop=loop, loops=loops, ufunc=ufunc,
-        refuses=refuses,
+        refuses=refuses, needs=needs,
     )  # fmt: skip
     _OPS[definition.name], _module_of[definition.name] = definition, _running_module()
 

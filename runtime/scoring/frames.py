@@ -39,7 +39,7 @@ def score(
     Raises:
         ValueError, InvalidArgumentError: The columns do not fit, or a row, counted from 1, is bad.
     """
-    pa = require_extra("pyarrow", "score", "scoring a table")
+    pa = require_extra("pyarrow", "scoring a table")
     from tensorlet.scoring.arrow import ArrowRows, output_columns
 
     binding = Binding(_signature(model), _names(keep), _names(columns), allow_missing)

@@ -3,10 +3,12 @@ import shutil
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import oracle
 import pytest
 import tensorflow as tf
 
+import tensorlet as tl
 from tensorlet import protos
 from tensorlet.cli import timing
 
@@ -102,6 +104,28 @@ def test_check_names_what_reaches_outside(tensorlet, shop_model):
         ("function", "peek", "ReadFile reads files"),
     }
     assert tensorlet("check", shop_model, "--signature_def", "parse").status == 0
+
+
+@pytest.mark.parametrize(
+    ("package", "extra", "op", "given"),
+    [
+        ("simplejpeg", "images", "DecodeJpeg", {"contents": b""}),
+        ("PIL", "images", "DecodeImage", {"contents": b""}),
+        ("icu", "text", "CaseFoldUTF8", {"input": b"A"}),
+        ("scipy", "scipy", "MatrixSquareRoot", {"input": [[4.0]]}),
+        ("scipy", "scipy", "BesselI0", {"x": np.float64(1)}),
+        ("scipy", None, "BesselI0", {"x": np.float32(1)}),
+    ],
+)
+def test_check_names_a_missing_extra(tensorlet, tmp_path, monkeypatch, package, extra, op, given):
+    ((name, value),) = given.items()
+    spec = tl.TensorSpec.from_tensor(tl.constant(value))
+    function = tl.function(lambda x: getattr(tl.raw_ops, op)(**{name: x}), [spec])
+    tl.save(tl.Module(), tmp_path, signatures=function)
+    assert tensorlet("check", tmp_path).status == 0
+    monkeypatch.setitem(sys.modules, package, None)
+    status, out, _ = tensorlet("check", tmp_path)
+    assert (status, f'pip install ".[{extra}]"' in out) == ((1, True) if extra else (0, False))
 
 
 def test_check_excuses_a_tf1_saver_and_assets(tensorlet, tf1_model):

@@ -19,17 +19,16 @@ _matrix_op = partial(op, types=dtypes.INEXACT, widen=True)
 def _by_scipy(name: str, matrix: Array) -> Array:
     """NaN where a real matrix has no real result."""
     require_square(matrix)
-    function, results = getattr(require_extra("scipy.linalg", "scipy"), name), matrix.copy()
+    function, results = getattr(require_extra("scipy.linalg"), name), matrix.copy()
     for index in np.ndindex(matrix.shape[:-2] if matrix.size else (0,)):
         result = function(matrix[index].astype(np.result_type(matrix, np.float64)))
         results[index] = result if matrix.dtype.kind == "c" or np.isrealobj(result) else np.nan
     return results
 
 
-_matrix_op("MatrixSquareRoot(input: T) -> output: T", shape=shapes.same)(
-    partial(_by_scipy, "sqrtm")
-)
-op("MatrixLogarithm(input: T) -> output: T", shape=shapes.same, types=dtypes.COMPLEX)(
+_scipy_op = partial(_matrix_op, shape=shapes.same, needs=["scipy"])
+_scipy_op("MatrixSquareRoot(input: T) -> output: T")(partial(_by_scipy, "sqrtm"))
+_scipy_op("MatrixLogarithm(input: T) -> output: T", types=dtypes.COMPLEX)(
     partial(_by_scipy, "logm")
 )
 

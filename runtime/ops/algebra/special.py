@@ -17,14 +17,15 @@ from tensorlet.ops.formulas import NoLoopError, Term, widened
 from tensorlet.ops.registry import Trait, op
 
 _special_op = partial(
-    op, shape=shapes.broadcast, types=dtypes.FLOATS, widen=True, traits=Trait.ELEMENTWISE
-)
+    op, shape=shapes.broadcast, types=dtypes.FLOATS, widen=True, traits=Trait.ELEMENTWISE,
+    needs=["scipy"],
+)  # fmt: skip
 
 
 def _scipy(name: str, *operands: Any) -> Any:
     """Without SciPy there is no loop, so that only a node that really runs reports its absence."""
     try:
-        function = getattr(require_extra("scipy.special", "scipy"), name)
+        function = getattr(require_extra("scipy.special"), name)
     except UnimplementedError:
         if isinstance(operands[0], Term):
             raise NoLoopError from None
@@ -58,7 +59,7 @@ _unary("Expint", lambda x: np.where(x < 0, np.nan, _scipy("expi", abs(x))))
 _unary("FresnelSin", lambda x: _scipy("fresnel", x)[0])
 _unary("FresnelCos", lambda x: _scipy("fresnel", x)[1])
 
-_special_op("Zeta(x: T, q: T) -> z: T")(ufuncs.zeta)
+_special_op("Zeta(x: T, q: T) -> z: T", needs=())(ufuncs.zeta)
 
 
 @_special_op("Polygamma(a: T, x: T) -> z: T")

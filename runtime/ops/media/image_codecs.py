@@ -1,5 +1,6 @@
 """The ops that decode and encode images. A decoding op goes by the file's own signature."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ _JPEG = (
 )
 _UINT8 = dtypes.from_name("uint8")
 _DEPTH = "channels: int = 0, dtype: type = uint8"
+
+_pillow_op = partial(op, needs=["PIL"])
+_jpeg_op = partial(op, needs=["simplejpeg"])
 
 
 def _file(contents: Array) -> bytes:
@@ -58,12 +62,12 @@ def _image_shape(*_: Static, channels: int) -> Sizes:
     return (None, None, channels or None)
 
 
-@op(f"DecodeJpeg(contents: string; {_JPEG}) -> image: uint8", shape=_image_shape)
-@op(
+@_jpeg_op(f"DecodeJpeg(contents: string; {_JPEG}) -> image: uint8", shape=_image_shape)
+@_jpeg_op(
     f"DecodeAndCropJpeg(contents: string, crop_window: int32; {_JPEG}) -> image: uint8",
     shape=_image_shape,
 )
-@op(f"DecodePng(contents: string; {_DEPTH}) -> image: dtype", shape=_image_shape)
+@_pillow_op(f"DecodePng(contents: string; {_DEPTH}) -> image: dtype", shape=_image_shape)
 @op("DecodeBmp(contents: string; channels: int = 0) -> image: uint8", shape=_image_shape)
 def decode_still(
     contents: Array,
@@ -95,8 +99,8 @@ def _cropped(image: Array, window: Array) -> Array:
     return crop
 
 
-@op("DecodeGif(contents: string) -> image: uint8", shape=lambda _: (None, None, None, 3))
-@op(f"DecodeWebP(contents: string; {_DEPTH}) -> image: dtype", shape=lambda _: (None,) * 4)
+@_pillow_op("DecodeGif(contents: string) -> image: uint8", shape=lambda _: (None, None, None, 3))
+@_pillow_op(f"DecodeWebP(contents: string; {_DEPTH}) -> image: dtype", shape=lambda _: (None,) * 4)
 def decode_frames(contents: Array, *, channels: int = 3, dtype: DType = _UINT8) -> Array:
     return _frames(contents, channels, dtype)
 
@@ -108,6 +112,7 @@ def _any_image_shape(contents: Static, *, channels: int, expand_animations: bool
 @op(
     f"DecodeImage(contents: string; {_DEPTH}, expand_animations: bool = True) -> image: dtype",
     shape=_any_image_shape,
+    needs=["PIL", "simplejpeg"],
 )
 def decode_image(contents: Array, *, channels: int, dtype: DType, expand_animations: bool) -> Array:
     frames = _frames(contents, channels, dtype)
@@ -137,7 +142,7 @@ def encode_png(images: Array, *, compression: int) -> Array:
     return files
 
 
-@op(
+@_pillow_op(
     "EncodeJpeg(image: uint8; format: string = '', quality: int = 95, progressive: bool = False, "
     "optimize_size: bool = False, chroma_downsampling: bool = True, density_unit: string = 'in', "
     "x_density: int = 300, y_density: int = 300, xmp_metadata: bytes = '') -> contents: string",
@@ -175,7 +180,7 @@ def encode_jpeg(
     return np.array(data, object)
 
 
-@op(
+@_pillow_op(
     "EncodeJpegVariableQuality(images: uint8, quality: int32) -> contents: string",
     shape=shapes.scalar,
 )

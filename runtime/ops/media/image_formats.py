@@ -48,9 +48,7 @@ def check_size(samples: int) -> None:
 
 def encode_jpeg(pixels: Array, **options: Any) -> bytes:
     file = io.BytesIO()
-    image = require_extra("PIL.Image", "images").fromarray(
-        pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    )
+    image = require_extra("PIL.Image").fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(file, "JPEG", **options)
     return file.getvalue()
 
@@ -58,7 +56,7 @@ def encode_jpeg(pixels: Array, **options: Any) -> bytes:
 @contextlib.contextmanager
 def opened(data: bytes, name: str) -> Iterator[Any]:
     """A Pillow image, read by no other decoder than the named one."""
-    pillow = require_extra("PIL.Image", "images")
+    pillow = require_extra("PIL.Image")
     try:
         with pillow.open(io.BytesIO(data), formats=[name]) as image:
             check_size(image.width * image.height * image.n_frames)

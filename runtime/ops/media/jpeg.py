@@ -89,7 +89,7 @@ def decode(
     if _suits_turbojpeg(header):
         # libjpeg only warns of a file that ends early, as of faults that TensorFlow accepts.
         complete = data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
-        pixels: Array = require_extra("simplejpeg", "images").decode_jpeg(
+        pixels: Array = require_extra("simplejpeg").decode_jpeg(
             header.tidied,
             "CMYK" if stored == 4 else "RGB" if channels == 3 else "GRAY",
             fastdct=is_fast,
@@ -120,7 +120,7 @@ def _suits_turbojpeg(header: Header) -> bool:
 
 def _components(header: Header, is_fast: bool, is_fancy: bool) -> Array:
     """By Pillow, whose fast DCT comes only with upscaling by repetition."""
-    pillow = require_extra("PIL.Image", "images")
+    pillow = require_extra("PIL.Image")
     try:
         with pillow.open(io.BytesIO(header.tidied), formats=["JPEG"]) as image:
             image.tile = [tile._replace(args=(image.mode, image.mode)) for tile in image.tile]

@@ -33,7 +33,7 @@ def _encode(text: str) -> bytes:
 
 def _normalizer(form: str) -> Any:
     require(form.upper() in _FORMS, f"unknown normalization form {form!r}")
-    return getattr(require_extra("icu", "text").Normalizer2, f"get{form.upper()}Instance")()
+    return getattr(require_extra("icu").Normalizer2, f"get{form.upper()}Instance")()
 
 
 def _normalize(normalizer: Any, text: bytes) -> bytes:
@@ -45,7 +45,7 @@ def _normalize(normalizer: Any, text: bytes) -> bytes:
 
 
 def _case_fold_kernel() -> Kernel:
-    normalizer = require_extra("icu", "text").Normalizer2.getNFKCCasefoldInstance()
+    normalizer = require_extra("icu").Normalizer2.getNFKCCasefoldInstance()
     return normalizing.Normalize(functools.partial(_normalize, normalizer), folds_case=True)
 
 
@@ -54,11 +54,17 @@ def _normalize_kernel(*, normalization_form: str) -> Kernel:
     return normalizing.Normalize(normalize, folds_case=False)
 
 
-op("CaseFoldUTF8(input: string) -> output: string", shape=shapes.same, native=_case_fold_kernel)
+op(
+    "CaseFoldUTF8(input: string) -> output: string",
+    shape=shapes.same,
+    native=_case_fold_kernel,
+    needs=["icu"],
+)
 op(
     "NormalizeUTF8(input: string; normalization_form: string) -> output: string",
     shape=shapes.same,
     native=_normalize_kernel,
+    needs=["icu"],
 )
 op(
     "FastBertNormalize(input_values: string, fast_bert_normalizer_model: uint8; "
@@ -113,6 +119,7 @@ def _normalize_with_map(normalizer: Any, text: bytes) -> tuple[bytes, OffsetsMap
     "NormalizeUTF8WithOffsetsMap(input: string; normalization_form: string)"
     " -> output: string, offsets_map: variant",
     shape=lambda texts: (texts.shape, texts.shape),
+    needs=["icu"],
 )
 def normalize_with_offsets_map(texts: Array, *, normalization_form: str) -> tuple[Array, Array]:
     normalizer = _normalizer(normalization_form)

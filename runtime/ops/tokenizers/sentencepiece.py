@@ -52,7 +52,7 @@ class SentencePieceModel:
 
     def __init__(self, serialized: bytes) -> None:
         require(serialized, "the SentencePiece model is empty")
-        library = require_extra("sentencepiece", "text")
+        library = require_extra("sentencepiece")
         self.serialized = serialized
         with _reporting():
             self.processor = library.SentencePieceProcessor(model_proto=serialized)
@@ -71,6 +71,7 @@ def _processor(handle: object) -> Any:
     "SentencepieceOp(; model: bytes = '', container: string = '', shared_name: string = '', "
     "use_node_name_sharing: bool = False) -> handle: resource",
     shape=shapes.scalar,
+    needs=["sentencepiece"],
 )
 def load(*, model: bytes, scope: Scope) -> SentencePieceModel:
     """A model never changes, so its contents say all that a name would."""
@@ -102,7 +103,7 @@ class _Framing(NamedTuple):
 
 
 def _parse(kind: str, message: bytes) -> Any:
-    messages = require_extra("sentencepiece.sentencepiece_pb2", "text")
+    messages = require_extra("sentencepiece.sentencepiece_pb2")
     return getattr(messages, kind).FromString(message)
 
 

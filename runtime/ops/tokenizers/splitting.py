@@ -36,7 +36,7 @@ def _code_point_shapes(_: Static, splits: Static) -> Sequence[Sizes]:
 
 @functools.cache
 def _scripts() -> CharacterTable:
-    icu = require_extra("icu", "text")
+    icu = require_extra("icu")
     return CharacterTable(lambda code: icu.Script.getScript(code).getScriptCode())
 
 
@@ -57,6 +57,7 @@ op(
     f" -> {_WORDS_OF_CODE_POINTS}",
     shape=_code_point_shapes,
     native=lambda *, keep_whitespace: splitting.SplitCodePoints(_scripts(), keep_whitespace),
+    needs=["icu"],
 )
 
 
@@ -64,7 +65,7 @@ def _split_where(
     texts: Array, starts_word: Sequence[Sequence[bool]], splits_at_spaces: bool
 ) -> tuple[Array, ...]:
     """`starts_word` has a row for each text and a flag for each character. Spaces are dropped."""
-    is_white_space = require_extra("icu", "text").Char.isUWhiteSpace
+    is_white_space = require_extra("icu").Char.isUWhiteSpace
     words: list[bytearray] = []
     splits, starts, stops = [0], [], []
     for text, flags in zip(texts.flat, starts_word, strict=True):
@@ -88,6 +89,7 @@ def _split_where(
     "TokenizerFromLogits(strings: string, logits: float32, force_split_at_break_character: bool)"
     " -> output_values: string, row_splits: int64, start_values: int64, limit_values: int64",
     shape=_words_shapes,
+    needs=["icu"],
 )
 def split_by_logits(texts: Array, logits: Array, splits_at_spaces: Array) -> tuple[Array, ...]:
     require(
@@ -103,6 +105,7 @@ def split_by_logits(texts: Array, logits: Array, splits_at_spaces: Array) -> tup
     "force_split_at_break_character: bool = True)"
     " -> output_values: string, output_row_splits: int64, start_values: int64, limit_values: int64",
     shape=_words_shapes,
+    needs=["icu"],
 )
 def split_by_labels(
     texts: Array, labels: Array, splits: Array, *, force_split_at_break_character: bool

@@ -65,7 +65,7 @@ op(
 
 @functools.cache
 def _words_by_themselves() -> CharacterTable:
-    is_punctuation = require_extra("icu", "text").Char.ispunct
+    is_punctuation = require_extra("icu").Char.ispunct
 
     def stands_alone(code: int) -> bool:
         is_ideograph = any(first <= code <= last for first, last in _IDEOGRAPHS)
@@ -80,6 +80,7 @@ op(
     "start_values: int64, end_values: int64",
     shape=lambda texts, _: (PIECES, PIECES, splits_shape(texts), PIECES, PIECES),
     native=lambda: fast_wordpiece.Tokenize(_words_by_themselves()),
+    needs=["icu"],
 )
 op(
     "TFText>FastWordpieceDetokenize(input_values: int32, input_row_splits: int64, wp_model: uint8)"

@@ -172,7 +172,7 @@ def _run(
     values: Sequence[int],
     Tout: Sequence[DType],
 ) -> list[Array]:
-    lapack = require_extra("scipy.linalg.lapack", "scipy")
+    lapack = require_extra("scipy.linalg.lapack")
     routine, options = getattr(lapack, target.split("_")[1]), dict(zip(names, values, strict=True))
     results = [np.zeros(shape, dtype) for shape, dtype in zip(shapes, Tout, strict=True)]
     matrices = max(inputs, key=np.ndim)
@@ -193,6 +193,7 @@ _LAPACK = Op(
     "-> outputs: *Tout",
     _run,
     shape=lambda inputs, shapes: list(map(described_shape, shapes)),
+    needs=["scipy"],
 )
 
 
