@@ -1,6 +1,7 @@
 """Float32 kernels that sum over all but the last axis: batch norm, its gradient, and a bias's.
 
-Rows are summed in chunks of a fixed size, so the number of threads has no effect on the result.
+Rows are summed in chunks that depend only on their length, so the number of threads has no effect
+on the result.
 """
 
 from libc.math cimport sqrtf
@@ -8,19 +9,21 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.memory cimport allocate, scratch
+from tensorlet._ext.memory cimport allocate, may_overwrite, scratch
 from tensorlet._ext.tensor cimport FLOAT32, Call, Tensor, floats, same_shape, share
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.lanes cimport LANES, load_up_to, splat, store_up_to, vec
+from tensorlet._ext.vector.lanes cimport LANES, choose, less, load_up_to, splat, store_up_to, vec
 
 cdef enum:
     BAND_ROWS = 8  # rows read side by side: few enough for the prefetcher to follow
-    CHUNK_ROWS = 16 * BAND_ROWS
+    MOST_CHUNK_BANDS = 16
+    CHUNK_FLOATS = 32 << 10
 
 cdef struct Job:
     # Below, `centred` is x - mean, and `term` is the gradient or, if there is none, `centred`.
     int64_t rows
     int64_t channels
+    int64_t chunk_rows
     const float* x
     const float* gradient
     const float* mean
@@ -30,6 +33,9 @@ cdef struct Job:
     float* gain
     float* shift
     float* gradient_gain
+    float low  # of a clamp whose result is x
+    float high
+    bint has_high
 
 
 cdef inline void sum_band(const Job* job, int64_t first, int64_t stop, float* sums) noexcept nogil:
@@ -50,20 +56,46 @@ cdef inline void sum_band(const Job* job, int64_t first, int64_t stop, float* su
         channel += LANES
 
 
+cdef inline void gate_band(const Job* job, int64_t first, int64_t stop, float* sums) noexcept nogil:
+    """Passes the gradient to the target wherever x is between the bounds, and sums what passed."""
+    cdef int64_t channels = job.channels, channel = 0, lanes, row, at
+    cdef vec x, term, terms
+    while channel < channels:
+        lanes = channels - channel
+        terms = load_up_to(sums + channel, lanes)
+        for row in range(first, stop):
+            at = row * channels + channel
+            x, term = load_up_to(job.x + at, lanes), load_up_to(job.gradient + at, lanes)
+            term = choose(less(splat(job.low), x), term, splat(0))
+            if job.has_high:
+                term = choose(less(x, splat(job.high)), term, splat(0))
+            store_up_to(job.target + at, term, lanes)
+            terms += term
+        store_up_to(sums + channel, terms, lanes)
+        channel += LANES
+
+
 cdef void sum_chunks(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef Job job = (<const Job*>context)[0]
-    cdef int64_t row = start * CHUNK_ROWS, size = 2 * job.channels
+    cdef int64_t row = start * job.chunk_rows, size = 2 * job.channels
     memset(job.partial + start * size, 0, (stop - start) * size * sizeof(float))
-    while row < min(stop * CHUNK_ROWS, job.rows):
-        sum_band(&job, row, min(row + BAND_ROWS, job.rows), job.partial + row // CHUNK_ROWS * size)
+    while row < min(stop * job.chunk_rows, job.rows):
+        sums = job.partial + row // job.chunk_rows * size
+        if job.target:
+            gate_band(&job, row, min(row + BAND_ROWS, job.rows), sums)
+        else:
+            sum_band(&job, row, min(row + BAND_ROWS, job.rows), sums)
         row += BAND_ROWS
 
 
 cdef int sum_rows(Call* call, Job* job) except -1 nogil:
-    cdef int64_t chunks = (job.rows - 1) // CHUNK_ROWS + 1, size = 2 * job.channels, chunk, index
+    cdef int64_t bands = CHUNK_FLOATS // (BAND_ROWS * job.channels)
+    job.chunk_rows = BAND_ROWS * min(max(bands, 2), MOST_CHUNK_BANDS)
+    cdef int64_t chunk, index, size = 2 * job.channels
+    cdef int64_t chunks = (job.rows - 1) // job.chunk_rows + 1
     job.partial = <float*>scratch(call, chunks * size, sizeof(float))
     job.sums = <double*>memset(scratch(call, size, sizeof(double)), 0, size * sizeof(double))
-    parallel_for(call, sum_chunks, job, chunks, CHUNK_ROWS * row_time(job))
+    parallel_for(call, sum_chunks, job, chunks, job.chunk_rows * row_time(job))
     for chunk in range(chunks):
         for index in range(size):
             job.sums[index] += job.partial[chunk * size + index]
@@ -106,7 +138,7 @@ cdef bint read_rows(Job* job, const Tensor* x, int lowest_rank, int highest_rank
     if x.dtype != FLOAT32 or not lowest_rank <= x.rank <= highest_rank or not x.size:
         return False
     job.x, job.gradient, job.channels = floats(x), NULL, x.shape[x.rank - 1]
-    job.rows = x.size // job.channels
+    job.rows, job.target = x.size // job.channels, NULL
     return True
 
 
@@ -125,18 +157,44 @@ cdef int finish(Call* call, Job* job, const Tensor* x, Tensor* output) except -1
     return DONE
 
 
+cdef int give_sums(Call* call, Job* job, Tensor* output) except -1 nogil:
+    cdef int64_t channel
+    sum_rows(call, job)
+    cdef float* totals = new_vector(call, output, job.channels)
+    for channel in range(job.channels):
+        totals[channel] = job.sums[channel]
+    return DONE
+
+
 cdef class BiasGradient(Kernel):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef Job job
-        cdef int64_t channel
         if not read_rows(&job, inputs[0], 2, inputs[0].rank):
             return DECLINED
         job.mean = zeros(call, job.channels)
-        sum_rows(call, &job)
-        cdef float* totals = new_vector(call, outputs, job.channels)
-        for channel in range(job.channels):
-            totals[channel] = job.sums[channel]
-        return DONE
+        return give_sums(call, &job, outputs)
+
+
+cdef class ClampGradient(Kernel):
+    """Takes a clamp's result and its gradient. Gives the gradients of its input and of a bias."""
+
+    cdef float low, high
+    cdef bint has_high
+
+    def __init__(self, low, high=None):
+        self.low, self.high, self.has_high = low, high or 0, high is not None
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef Job job
+        if not (read_rows(&job, inputs[0], 2, inputs[0].rank) and same_shape(inputs[0], inputs[1])):
+            return DECLINED
+        if may_overwrite(call, inputs, 1):
+            share(outputs, inputs[1])
+        else:
+            allocate(call, outputs, FLOAT32, inputs[1].rank, inputs[1].shape)
+        job.gradient, job.target = floats(inputs[1]), floats(outputs)
+        job.low, job.high, job.has_high = self.low, self.high, self.has_high
+        return give_sums(call, &job, outputs + 1)
 
 
 cdef class BatchNorm(Kernel):

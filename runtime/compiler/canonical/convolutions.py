@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler.layers import is_layer
-from tensorlet.compiler.patterns import listed, made_by, made_with
+from tensorlet.compiler.patterns import is_float32, listed, made_by, made_with
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.graph.form import Node, Value
+from tensorlet.ops import symbols
 from tensorlet.ops.registry import Trait
 
 rule = RuleSet()
@@ -19,15 +20,36 @@ def _explicit(margins: Any) -> dict[str, Any]:
     return {"padding": "EXPLICIT", "explicit_paddings": tuple(np.ravel(margins).tolist())}
 
 
-@rule(*_PLANAR)
+def _is_unpadded(node: Node) -> bool:
+    attrs = node.attrs
+    return is_float32(node) and (attrs["padding"], attrs["data_format"]) == ("VALID", "NHWC")
+
+
+def _with_margins(rewriter: Rewriter, node: Node, margins: Any, *inputs: Value) -> Value | None:
+    if np.shape(margins) != (4, 2) or np.min(margins) < 0 or any([*margins[0], *margins[3]]):
+        return None
+    return rewriter.emit(node.op, *inputs, **node.attrs | _explicit(margins))
+
+
+@rule(*_PLANAR, *(f"{name}BackpropFilter" for name in _PLANAR))
 def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
-    pad = made_by(node.inputs[0], "Pad")
-    margins: Any = listed(pad.inputs[1], 2) if pad and node.attrs["padding"] == "VALID" else None
-    if not pad or np.shape(margins) != (4, 2) or np.min(margins) < 0 or not is_layer(node):
+    if not (pad := made_by(node.inputs[0], "Pad")) or not _is_unpadded(node):
         return None
-    if any(margins[0] + margins[3]):
+    return _with_margins(rewriter, node, listed(pad.inputs[1], 2), pad.inputs[0], *node.inputs[1:])
+
+
+@rule("Slice")
+def absorb_cropping(rewriter: Rewriter, node: Node) -> Value | None:
+    """Cropping is the gradient of padding."""
+    whole, before = node.inputs[0], listed(node.inputs[1], 1)
+    gradient = made_by(whole, *(f"{name}BackpropInput" for name in _PLANAR))
+    if not gradient or not _is_unpadded(gradient) or not rewriter.has_one_user(whole):
         return None
-    return rewriter.emit(node.op, pad.inputs[0], node.inputs[1], **node.attrs | _explicit(margins))
+    outer, inner = symbols.numbers(whole.shape), symbols.numbers(Value(node).shape)
+    if not outer or not inner or 0 in inner or len(before or ()) != len(outer):
+        return None
+    margins = np.column_stack([before, np.subtract(outer, inner) - before])
+    return _with_margins(rewriter, gradient, margins, rewriter.array(inner), *gradient.inputs[1:])
 
 
 def _across_height(value: Value) -> Value | None:

@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable
 
 from tensorlet.compiler.contraction import CONTRACT, Labels
-from tensorlet.compiler.layers import window_settings
-from tensorlet.compiler.patterns import fixed_shape, is_fixed, made_by, reduced_axes
+from tensorlet.compiler.patterns import is_fixed, made_by, reduced_axes
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
-from tensorlet.core.errors import OpError
 from tensorlet.graph.form import Node, Value
 from tensorlet.ops import symbols
-from tensorlet.ops.layers.windows import Window
 
 rule = RuleSet()
 
@@ -115,41 +112,6 @@ def into_zeros(rewriter: Rewriter, node: Node) -> Value | None:
     if rewriter.emit("StridedSlice", zeros, *bounds, **node.attrs).shape != gradient.shape:
         return None
     return rewriter.emit("TensorStridedSliceUpdate", zeros, *bounds, gradient, **node.attrs)
-
-
-@rule("Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput")
-def with_turned_filters(rewriter: Rewriter, node: Node) -> Value | None:
-    """Without strides, it is an ordinary convolution. Fixed filters are turned only once."""
-    _, filters, gradient = node.inputs
-    shape, attrs = fixed_shape(filters) or (), node.attrs
-    is_depthwise = node.op.name != "Conv2DBackpropInput"
-    images, results = Value(node).shape or (), gradient.shape or ()
-    if {len(shape), len(images), len(results)} != {4} or attrs["data_format"] != "NHWC":
-        return None
-    plane = symbols.numbers((*images[1:], *results[1:]))
-    if not plane or images[0] != results[0] or {*attrs["strides"], *attrs["dilations"]} != {1}:
-        return None
-    if plane[2] != shape[2] or (shape[3] != 1 if is_depthwise else shape[:2] == (1, 1)):
-        return None
-    try:
-        window = Window(*window_settings(node.op, attrs))
-        placements = window.placements((1, *plane[:3]), shape[:2])
-    except OpError:
-        return None
-    margins = [
-        taps - 1 - side for taps, each in zip(shape, placements, strict=False) for side in each[:2]
-    ]
-    if min(margins) < 0 or [each.steps for each in placements] != list(plane[3:5]):
-        return None
-    if plane[5] != shape[2 if is_depthwise else 3]:
-        return None
-    turned = rewriter.emit("ReverseV2", filters, rewriter.array([0, 1]))
-    if not is_depthwise:
-        turned = rewriter.emit("Transpose", turned, rewriter.array([0, 1, 3, 2]))
-    padding = {"padding": "EXPLICIT", "explicit_paddings": (0, 0, *margins, 0, 0)}
-    return rewriter.emit(
-        node.op.name.removesuffix("BackpropInput"), gradient, turned, **attrs | padding
-    )
 
 
 @rule("Sum")
