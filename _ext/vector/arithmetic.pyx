@@ -98,7 +98,14 @@ cdef inline Integer divided(int operation, Integer x, Integer y) noexcept nogil:
 cdef inline Integer shifted(int operation, Integer x, Integer y) noexcept nogil:
     """As in TensorFlow, the distance is clamped to the width."""
     cdef Integer least = 0, most = 8 * sizeof(Integer) - 1
+    cdef Integer moved
+    cdef int level
     y = min(max(y, least), most)
+    if sizeof(Integer) < 4:  # few processors shift such narrow lanes by different distances
+        for level in range(2 + <int>sizeof(Integer)):
+            moved = x >> (1 << level) if operation == RIGHT_SHIFT else x * (1 << (1 << level))
+            x = moved if <Integer>(y & 1 << level) else x
+        return x
     if operation == RIGHT_SHIFT:
         return x >> y
     return <uint64_t>x << y if sizeof(Integer) == 8 else <uint32_t>x << y

@@ -14,28 +14,40 @@ from tensorlet._ext.tensor cimport (
 
 cdef extern from * nogil:
     """
-    #if defined(__AVX2__) /* every such processor converts halves */
+    #if defined(__AVX512F__)
+    #include <immintrin.h>
+    static Py_ssize_t widen_vectors(const uint16_t *from, int32_t *to, Py_ssize_t count) {
+      for (Py_ssize_t i = 0; i + 16 <= count; i += 16)
+        _mm512_storeu_ps(to + i, _mm512_cvtph_ps(_mm256_loadu_si256((void *)(from + i))));
+      return count & -16;
+    }
+    static Py_ssize_t round_vectors(const int32_t *from, uint16_t *to, Py_ssize_t count) {
+      for (Py_ssize_t i = 0; i + 16 <= count; i += 16)
+        _mm256_storeu_si256((void *)(to + i), _mm512_cvtps_ph(_mm512_loadu_ps(from + i), 0));
+      return count & -16;
+    }
+    #elif defined(__AVX2__) /* every such processor converts halves */
     #include <immintrin.h>
     __attribute__((target("f16c")))
-    static Py_ssize_t widen_eights(const uint16_t *from, int32_t *to, Py_ssize_t count) {
+    static Py_ssize_t widen_vectors(const uint16_t *from, int32_t *to, Py_ssize_t count) {
       for (Py_ssize_t i = 0; i + 8 <= count; i += 8)
         _mm256_storeu_ps((float *)to + i, _mm256_cvtph_ps(_mm_loadu_si128((__m128i *)(from + i))));
       return count & -8;
     }
     __attribute__((target("f16c")))
-    static Py_ssize_t round_eights(const int32_t *from, uint16_t *to, Py_ssize_t count) {
+    static Py_ssize_t round_vectors(const int32_t *from, uint16_t *to, Py_ssize_t count) {
       for (Py_ssize_t i = 0; i + 8 <= count; i += 8)
         _mm_storeu_si128((void *)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps((void *)(from + i)), 0));
       return count & -8;
     }
     #else
-    #define widen_eights(from, to, count) 0
-    #define round_eights(from, to, count) 0
+    #define widen_vectors(from, to, count) 0
+    #define round_vectors(from, to, count) 0
     #endif
     """
     # These convert as many as the processor has an instruction for, and say how many that was.
-    Py_ssize_t widen_eights(const uint16_t* source, int32_t* target, Py_ssize_t count)
-    Py_ssize_t round_eights(const int32_t* source, uint16_t* target, Py_ssize_t count)
+    Py_ssize_t widen_vectors(const uint16_t* source, int32_t* target, Py_ssize_t count)
+    Py_ssize_t round_vectors(const int32_t* source, uint16_t* target, Py_ssize_t count)
 
 ctypedef fused Source:
     uint8_t
@@ -79,7 +91,7 @@ cdef void widen_half(char** operands, Sizes count, Sizes steps, void* _) noexcep
     cdef int32_t size, normal
     cdef Single subnormal
     cdef Py_ssize_t index
-    for index in range(widen_eights(source, target, count[0]), count[0]):
+    for index in range(widen_vectors(source, target, count[0]), count[0]):
         size = source[index] & 0x7FFF
         subnormal.value = <float>size * <float>(1.0 / (1 << 24))
         normal = (size << 13) + either(size >= 0x7C00, 0x70000000, 0x38000000)
@@ -93,7 +105,7 @@ cdef void round_to_half(char** operands, Sizes count, Sizes steps, void* _) noex
     cdef int32_t size, half
     cdef Single subnormal
     cdef Py_ssize_t index
-    for index in range(round_eights(source, target, count[0]), count[0]):
+    for index in range(round_vectors(source, target, count[0]), count[0]):
         size = subnormal.bits = source[index] & 0x7FFFFFFF
         subnormal.value += <float>0.5  # which rounds it to a multiple of 2^-24
         half = (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13

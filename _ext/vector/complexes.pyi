@@ -1,6 +1,4 @@
 from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
 
-REAL: ElementLoop
-IMAGINARY: ElementLoop
-JOIN: ElementLoop
-DIVIDE: ElementLoop
+LOOPS: dict[int, dict[str, ElementLoop]]
+QUICK_DIVIDE: ElementLoop

@@ -1,61 +1,102 @@
-"""Elementwise loops that take complex64 numbers apart, join them, and divide them."""
+"""The cheap elementwise loops on complex numbers, which NumPy leaves scalar."""
 
-from tensorlet._ext.kernels.numeric.elementwise cimport make_loop
+from cython cimport floating
+from libc.stdint cimport uint8_t
+
+from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop, make_loop
 from tensorlet._ext.script cimport LoopFunction, Sizes
 
+cdef enum:
+    JOIN
+    EQUAL
+    NOT_EQUAL
+    DIVIDE
 
-cdef void take_real(float** operands, Sizes count, Sizes _, void* __) noexcept nogil:
-    cdef const float* source = operands[0]
-    cdef float* target = operands[1]
+
+cdef void take_part(floating** operands, Sizes count, Sizes _, void* is_imaginary) noexcept nogil:
+    cdef const floating* source = operands[0] + (is_imaginary != NULL)
+    cdef floating* target = operands[1]
     cdef Py_ssize_t index
     for index in range(count[0]):
         target[index] = source[2 * index]
 
 
-cdef void take_imaginary(float** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
-    cdef float* shifted[2]
-    shifted[0], shifted[1] = operands[0] + 1, operands[1]
-    take_real(shifted, count, steps, NULL)
-
-
-cdef void join(float** operands, Sizes count, Sizes _, void* __) noexcept nogil:
-    """Neither part may be one repeated value."""
-    cdef const float* real = operands[0]
-    cdef const float* imaginary = operands[1]
-    cdef float* target = operands[2]
+cdef void negate(floating** operands, Sizes count, Sizes _, void* keeps_real) noexcept nogil:
+    cdef const floating* source = operands[0]
+    cdef floating* target = operands[1]
+    cdef floating sign = 1 if keeps_real != NULL else -1
     cdef Py_ssize_t index
     for index in range(count[0]):
-        target[2 * index], target[2 * index + 1] = real[index], imaginary[index]
+        target[2 * index], target[2 * index + 1] = sign * source[2 * index], -source[2 * index + 1]
 
 
-cdef inline void divide_each(
-    float** operands, Py_ssize_t count, bint x_varies, bint y_varies
+cdef inline void combine_each(
+    int operation, floating** operands, Py_ssize_t count, bint x_varies, bint y_varies
 ) noexcept nogil:
-    """In float64, where the squares can neither overflow nor vanish."""
-    cdef const float* x = operands[0]
-    cdef const float* y = operands[1]
-    cdef float* target = operands[2]
-    cdef double a = x[0], b = x[1], c = y[0], d = y[1], scale
-    cdef Py_ssize_t index
+    """Of a + bi and c + di, or to join them, of the real numbers a and c."""
+    cdef const floating* x = operands[0]
+    cdef const floating* y = operands[1]
+    cdef floating* target = operands[2]
+    cdef Py_ssize_t index, last = operation != JOIN
+    cdef floating a = x[0], b = x[last], c = y[0], d = y[last]
+    cdef double scale
     for index in range(count):
         if x_varies:
-            a, b = x[2 * index], x[2 * index + 1]
+            a, b = x[index * (last + 1)], x[index * (last + 1) + last]
         if y_varies:
-            c, d = y[2 * index], y[2 * index + 1]
-        scale = 1 / (c * c + d * d)
-        target[2 * index], target[2 * index + 1] = (a * c + b * d) * scale, (b * c - a * d) * scale
+            c, d = y[index * (last + 1)], y[index * (last + 1) + last]
+        if operation == JOIN:
+            target[2 * index], target[2 * index + 1] = a, c
+        elif operation == DIVIDE:  # in float64, the squares can neither overflow nor vanish
+            scale = 1 / (<double>c * c + <double>d * d)
+            target[2 * index] = (<double>a * c + <double>b * d) * scale
+            target[2 * index + 1] = (<double>b * c - <double>a * d) * scale
+        else:
+            (<uint8_t*>target)[index] = ((a == c) & (b == d)) ^ (operation == NOT_EQUAL)
 
 
-cdef void divide(float** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
+cdef inline void combine_all(
+    int operation, floating** operands, Py_ssize_t count, Sizes steps
+) noexcept nogil:
     if not steps[1]:
-        divide_each(operands, count[0], True, False)
+        combine_each(operation, operands, count, True, False)
     elif not steps[0]:
-        divide_each(operands, count[0], False, True)
+        combine_each(operation, operands, count, False, True)
     else:
-        divide_each(operands, count[0], True, True)
+        combine_each(operation, operands, count, True, True)
 
 
-REAL = make_loop(<LoopFunction>take_real, 0.1)
-IMAGINARY = make_loop(<LoopFunction>take_imaginary, 0.1)
-JOIN = make_loop(<LoopFunction>join, 0.1)
-DIVIDE = make_loop(<LoopFunction>divide, 1)  # only the quick half of a `Patched` loop
+cdef void combine(floating** operands, Sizes count, Sizes steps, void* data) noexcept nogil:
+    cdef int operation = <size_t>data
+    if operation == JOIN:
+        combine_all(JOIN, operands, count[0], steps)
+    elif operation == EQUAL:
+        combine_all(EQUAL, operands, count[0], steps)
+    elif operation == NOT_EQUAL:
+        combine_all(NOT_EQUAL, operands, count[0], steps)
+    elif floating is float:
+        combine_all(DIVIDE, operands, count[0], steps)
+
+
+cdef ElementLoop with_data(LoopFunction function, size_t data):
+    cdef ElementLoop loop = make_loop(function, 1 if data == DIVIDE else 0.2)
+    loop.data = <void*>data
+    return loop
+
+
+cdef dict loops_of(floating* _):
+    return {
+        "real": with_data(<LoopFunction>take_part[floating], False),
+        "imag": with_data(<LoopFunction>take_part[floating], True),
+        "negative": with_data(<LoopFunction>negate[floating], False),
+        "conjugate": with_data(<LoopFunction>negate[floating], True),
+        "join": with_data(<LoopFunction>combine[floating], JOIN),
+        "equal": with_data(<LoopFunction>combine[floating], EQUAL),
+        "not_equal": with_data(<LoopFunction>combine[floating], NOT_EQUAL),
+    }
+
+
+# By the size of a part, and a name.
+LOOPS = {4: loops_of(<float*>NULL), 8: loops_of(<double*>NULL)}
+# For complex64, and only as the quick half of a `Patched` loop.
+QUICK_DIVIDE = with_data(<LoopFunction>combine[float], DIVIDE)

@@ -20,7 +20,7 @@ cdef enum:
     BATCH = 512  # elements
     MOST_INPUTS = 2
 
-ctypedef fused Item:  # a float32, a float64 or a complex64
+ctypedef fused Bits:  # of a float
     uint32_t
     uint64_t
 
@@ -33,77 +33,83 @@ cdef union Double:
 cdef class Patched(ElementLoop):
     """Runs the quick loop, and then the exact one wherever that gave NaN or an infinity.
 
-    The inputs and the result have one dtype: float32, float64 or complex64.
+    The inputs and the result have one dtype: float32, float64, or the complex one of either.
     """
 
     cdef ElementLoop quick, exact
-    cdef int arity
-    # One for each float of a result: the lowest bit of its exponent, and its sign. Adding the
-    # first to a magnitude carries into the second if the exponent is all ones.
-    cdef uint64_t units, signs
+    cdef int arity, parts
 
     def __init__(self, ElementLoop quick not None, ElementLoop exact not None, int arity, dtype):
-        if not 0 < arity <= MOST_INPUTS or dtype.char not in "fdF":
+        if not 0 < arity <= MOST_INPUTS or dtype.char not in "fdFD":
             raise ValueError(f"a loop of {arity} inputs of dtype {dtype} cannot be patched")
         self.quick, self.exact, self.arity = quick, exact, arity
-        self.units, self.signs = {
-            "f": (0x800000, 0x80000000),
-            "d": (0x10000000000000, 0x8000000000000000),
-            "F": (0x80000000800000, 0x8000000080000000),
-        }[dtype.char]
+        self.parts = 2 if dtype.kind == "c" else 1
         self.function, self.data, self.nanoseconds = run_patched, <void*>self, quick.nanoseconds
 
 
-cdef inline void patch(
-    Patched loop, Item** inputs, Sizes steps, Item* results, Py_ssize_t count
-) noexcept nogil:
-    cdef Item units = loop.units, signs = loop.signs, seen = 0
-    cdef Item held[MOST_INPUTS + 1][BATCH]
+cdef inline Bits is_not_finite(Bits value) noexcept nogil:
+    """Adding one to the exponent carries out of it if it is all ones."""
+    cdef Bits one = <Bits>1 << (23 if Bits is uint32_t else 52)
+    return ((value << 1 >> 1) + one) >> (8 * sizeof(Bits) - 1)
+
+
+cdef inline void patch(Patched loop, Bits** batch, Sizes steps, Py_ssize_t count) noexcept nogil:
+    cdef Bits held[MOST_INPUTS + 1][2 * BATCH]
     cdef char* operands[MOST_INPUTS + 1]
     cdef Py_ssize_t dense[MOST_INPUTS + 1]
     cdef int places[BATCH]
-    cdef Py_ssize_t index, misses = 0
-    cdef int operand
-    for index in range(count):
-        seen |= (results[index] & ~signs) + units
-    if not seen & signs:
+    cdef Bits* results = batch[loop.arity]
+    cdef Bits seen = 0
+    cdef Py_ssize_t index, misses = 0, parts = loop.parts, last = parts - 1
+    cdef int operand, place
+    for index in range(count * parts):
+        seen |= is_not_finite(results[index])
+    if not seen:
         return
     for index in range(count):
-        places[misses] = index
-        misses += ((results[index] & ~signs) + units) & signs != 0
+        place = places[misses] = index * parts
+        misses += is_not_finite(results[place]) | is_not_finite(results[place + last])
     for operand in range(loop.arity + 1):
-        operands[operand], dense[operand] = <char*>held[operand], sizeof(Item)
+        operands[operand], dense[operand] = <char*>held[operand], parts * sizeof(Bits)
     for operand in range(loop.arity):
         for index in range(misses):
-            held[operand][index] = inputs[operand][places[index] if steps[operand] else 0]
+            place = places[index] if steps[operand] else 0
+            held[operand][index * parts] = batch[operand][place]
+            held[operand][index * parts + last] = batch[operand][place + last]
     loop.exact.function(operands, &misses, dense, loop.exact.data)
     for index in range(misses):
-        results[places[index]] = held[loop.arity][index]
+        results[places[index]] = held[loop.arity][index * parts]
+        results[places[index] + last] = held[loop.arity][index * parts + last]
 
 
 cdef void run_patched(char** operands, Sizes count, Sizes steps, void* loop) noexcept nogil:
-    """Results are held back, since the output may be an input that is still needed."""
-    cdef uint64_t results[BATCH]
+    cdef uint64_t room[2 * BATCH]
     cdef char* batch[MOST_INPUTS + 1]
     cdef int operand, arity = (<Patched>loop).arity
     cdef Py_ssize_t start = 0, size
-    batch[arity] = <char*>results
+    # An input that is also the output is still needed after the quick loop.
+    cdef bint is_in_place = operands[arity] in (operands[0], operands[arity - 1])
     while start < count[0]:
         size = min(BATCH, count[0] - start)
-        for operand in range(arity):
+        for operand in range(arity + 1):
             batch[operand] = operands[operand] + start * steps[operand]
+        if is_in_place:
+            batch[arity] = <char*>room
         (<Patched>loop).quick.function(batch, &size, steps, (<Patched>loop).quick.data)
-        if steps[arity] == 4:
-            patch(<Patched>loop, <uint32_t**>batch, steps, <uint32_t*>results, size)
+        if steps[arity] == 4 * (<Patched>loop).parts:
+            patch(<Patched>loop, <uint32_t**>batch, steps, size)
         else:
-            patch(<Patched>loop, <uint64_t**>batch, steps, results, size)
-        memcpy(operands[arity] + start * steps[arity], results, size * steps[arity])
+            patch(<Patched>loop, <uint64_t**>batch, steps, size)
+        if is_in_place:
+            memcpy(operands[arity] + start * steps[arity], room, size * steps[arity])
         start += size
 
 
 @cython.final
 cdef class Table(ElementLoop):
     """A function of float64, as a polynomial on each short piece of the number line.
+
+    It serves only as the quick half of a `Patched` loop.
 
     Args:
         polynomials: For each piece in order of magnitude, the coefficients on its positive and
@@ -121,19 +127,24 @@ cdef class Table(ElementLoop):
 
 
 cdef void look_up(char** operands, Sizes count, Sizes _, void* polynomials) noexcept nogil:
+    """For up to a batch. Finding the pieces is a pass of its own, so that it is vectorised."""
     cdef const double* source = <const double*>operands[0]
     cdef double* target = <double*>operands[1]
+    cdef double distances[BATCH]
+    cdef uint32_t starts[BATCH]
     cdef const double* c
     cdef Double x, middle
-    cdef uint64_t piece
+    cdef uint32_t piece
     cdef double t, square
     cdef Py_ssize_t index
     for index in range(count[0]):
         x.value = source[index]
-        piece = min((x.bits << 1 >> (WITHIN_PIECE + 1)) - FIRST_PIECE, <uint64_t>PIECES)
-        c = <const double*>polynomials + (2 * piece + (x.bits >> 63)) * TERMS
+        piece = <uint32_t>(x.bits << 1 >> (WITHIN_PIECE + 1)) - FIRST_PIECE
+        starts[index] = (2 * min(piece, <uint32_t>PIECES) + <uint32_t>(x.bits >> 63)) * TERMS
         middle.bits = (2 * (x.bits >> WITHIN_PIECE) + 1) << (WITHIN_PIECE - 1)
-        t = x.value - middle.value
+        distances[index] = x.value - middle.value
+    for index in range(count[0]):
+        c, t = <const double*>polynomials + starts[index], distances[index]
         square = t * t
         target[index] = c[0] + t * (
             c[1] + square * (c[3] + square * (c[5] + square * c[7]))

@@ -4,7 +4,7 @@ So a formula is written once, and serves every dtype for which its ufuncs have l
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -13,13 +13,16 @@ from tensorlet._ext.kernels.numeric.elementwise import ElementLoop, ufunc_loop
 from tensorlet._ext.kernels.numeric.formulas import Formula, OneResult
 from tensorlet._ext.vector import casts, maps, selection
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import FLOAT32, DType
+from tensorlet.core.dtypes import FLOAT32, Array, DType
+
+Operand = TypeVar("Operand", Array, "Term")
 
 _SINGLE_LOOPS = {
     "add": maps.ADD, "subtract": maps.SUBTRACT, "multiply": maps.MULTIPLY, "divide": maps.DIVIDE,
     "maximum": maps.MAXIMUM, "minimum": maps.MINIMUM, "sqrt": maps.ROOT, "exp": maps.EXP,
     "log": maps.LOG, "log1p": maps.LOG1P, "sin": maps.SIN, "cos": maps.COS,
 }  # fmt: skip
+_AS_EXTREMES = {"logical_and": "minimum", "logical_or": "maximum"}
 _CHEAP_UFUNCS = {"add", "subtract", "multiply", "maximum", "minimum", "floor", "rint", "absolute"}
 
 
@@ -41,22 +44,48 @@ def numpy_loop(ufunc: np.ufunc, inputs: Sequence[DType], output: DType) -> Eleme
 
 
 def arithmetic_loop(name: str, dtype: DType) -> ElementLoop | None:
-    from tensorlet._ext.vector import arithmetic  # which most models never need
+    from tensorlet._ext.vector import arithmetic
 
     return arithmetic.loop(name, dtypes.number_of(dtype))
 
 
+def complex_loop(name: str, part_size: int) -> ElementLoop | None:
+    from tensorlet._ext.vector import complexes
+
+    return complexes.LOOPS[part_size].get(name)
+
+
 def _own_loop(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
-    """For a ufunc whose operands and result are all of one dtype."""
-    if dtype == FLOAT32 and ufunc.__name__ in _SINGLE_LOOPS:
-        return _SINGLE_LOOPS[ufunc.__name__]
-    if ufunc in (np.maximum, np.minimum):
-        return arithmetic_loop(ufunc.__name__, dtype)
-    if ufunc is np.fmod or dtype.kind == "c":
+    """One that is quicker than the ufunc's. Their modules wait until a model needs them."""
+    name = ufunc.__name__
+    if dtype == FLOAT32 and name in _SINGLE_LOOPS:
+        return _SINGLE_LOOPS[name]
+    if dtype == dtypes.BOOL and name in _AS_EXTREMES:
+        return arithmetic_loop(_AS_EXTREMES[name], np.dtype(np.uint8))
+    if name in ("maximum", "minimum"):
+        return arithmetic_loop(name, dtype)
+    if dtype.kind == "c" and (loop := complex_loop(name, dtype.itemsize // 2)):
+        return loop
+    if dtype.kind == "c" or name == "fmod":
         from tensorlet.ops.shortcuts import shortened  # which imports this module
 
         return shortened(ufunc, dtype)
+    if dtype.kind == "f" and name.startswith(("exp", "log", "tanh", "arc", "sign")):
+        from tensorlet._ext.vector import elementary
+
+        return elementary.LOOPS.get((dtypes.number_of(dtype), name))
     return None
+
+
+def joined(real: Operand, imaginary: Any) -> Operand:
+    """Complex numbers from arrays or terms. `real + 1j * imaginary` would make NaN of infinity."""
+    dtype = np.dtype(f"c{2 * real.itemsize}")
+    if isinstance(real, Term):
+        loop = complex_loop("join", real.itemsize)
+        return Term(dtype, loop, real, _as_term(imaginary, real.dtype))
+    result = np.empty(np.broadcast(real, imaginary).shape, dtype)
+    result.real, result.imag = real, imaginary
+    return result
 
 
 def widened(x: Any) -> Any:
@@ -80,13 +109,38 @@ class Term(NDArrayOperatorsMixin):
 
     __array__ = __bool__ = __getattr__ = _refuse
 
+    def _part(self, name: str) -> "Term":
+        if self.dtype.kind != "c":
+            raise NoLoopError
+        size = self.itemsize // 2
+        return Term(np.dtype(f"f{size}"), complex_loop(name, size), self)
+
+    real = property(lambda self: self._part("real"))
+    imag = property(lambda self: self._part("imag"))
+
+    def view(self, dtype: Any) -> "Term":
+        """As a dtype of the same size, by a copy."""
+        bits = dtypes.number_of(np.dtype(f"i{self.itemsize}"))
+        return Term(np.dtype(dtype), casts.cast_loop(bits, bits), self)
+
     def astype(self, dtype: Any) -> "Term":
         """As Cast converts. Half precision is reached through float32."""
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
+        if dtype.kind == "c":
+            part = np.dtype(f"f{dtype.itemsize // 2}")
+            imaginary = self.imag if self.dtype.kind == "c" else 0
+            return joined(self.astype(part), imaginary)
+        if self.dtype.kind == "c":
+            return self._part("real").astype(dtype)
         if FLOAT32 not in (dtype, self.dtype) and (is_half(dtype) or is_half(self.dtype)):
             return self.astype(FLOAT32).astype(dtype)
+        if self.dtype.kind == "f" and dtype.kind == "u" and dtype.itemsize >= 4:
+            top = 2 ** (8 * dtype.itemsize - 1)  # processors convert only to signed integers
+            low = np.where(self >= top, self - top, self).astype(f"i{dtype.itemsize}").astype(dtype)
+            result: Term = low | np.where(self >= top, dtype.type(top), dtype.type(0))
+            return result
         return Term(dtype, casts.cast_loop(*map(dtypes.number_of, (self.dtype, dtype))), self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -101,8 +155,7 @@ class Term(NDArrayOperatorsMixin):
         wanted, output = resolved[: ufunc.nin], resolved[-1]
         if ufunc is np.power and output.kind in "iu":
             raise NoLoopError  # the loop raises for a negative exponent
-        loop = _own_loop(ufunc, output) if output == wanted[0] else None
-        loop = loop or numpy_loop(ufunc, wanted, output)
+        loop = _own_loop(ufunc, wanted[0]) or numpy_loop(ufunc, wanted, output)
         operands = list(map(_as_term, inputs, wanted))
         if ufunc.nout == 2:
             return [Term(output, loop and OneResult(loop, at == 1), *operands) for at in (0, 1)]
@@ -111,6 +164,10 @@ class Term(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.clip and not options:
             return np.minimum(np.maximum(inputs[0], inputs[1]), inputs[2])
+        if function in (np.real, np.imag):
+            return self._part(function.__name__)
+        if function is np.angle and not options:
+            return np.arctan2(self.imag, self.real)
         if function is not np.where:
             raise NoLoopError
         condition, *choices = inputs

@@ -21,18 +21,23 @@ from tensorlet._ext.vector.shortcuts import (
     Table,
 )
 from tensorlet.core.dtypes import FLOAT32, FLOAT64, Array, DType
-from tensorlet.ops.formulas import Term, arithmetic_loop, loop_of, numpy_loop
+from tensorlet.ops.formulas import Term, arithmetic_loop, joined, loop_of, numpy_loop
 
-_COMPLEX64 = np.dtype(np.complex64)
 _TOLERANCES = {FLOAT32: 2.0**-26, FLOAT64: 2.0**-49}
 """The relative error that a table may add: an eighth of float32's last bit, or 8 of float64's."""
 
-# Functions of a + bi in complex64, as their real and imaginary parts. Squares are taken in float64,
-# where they are exact and can neither overflow nor vanish.
+# Functions of a + bi, as their real and imaginary parts.
 
 
 def _wide(*parts: Any) -> list[Any]:
+    """For sums that cancel."""
     return [part.astype(FLOAT64) for part in parts]
+
+
+def _norm(a: Any, b: Any) -> Any:
+    """The square of the magnitude, or NaN where that overflows or loses bits."""
+    limits, norm = np.finfo(a.dtype), a * a + b * b
+    return np.where(norm > limits.tiny / limits.eps, norm + 0 * norm, np.nan)
 
 
 def _exp(a: Any, b: Any) -> tuple[Any, Any]:
@@ -42,21 +47,22 @@ def _exp(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _log(a: Any, b: Any) -> tuple[Any, Any]:
     x, y = _wide(a, b)
-    return 0.5 * np.log(x * x + y * y), np.arctan2(b, a)
+    norm, excess = _norm(x, y), (x - 1) * (x + 1) + y * y
+    # Near one, this restores what rounding the norm has lost.
+    correction = np.where(abs(excess) < 0.5, (excess - (norm - 1)) / norm, 0)
+    return 0.5 * (np.log(norm) + correction), np.arctan2(b, a)
 
 
 def _sqrt(a: Any, b: Any) -> tuple[Any, Any]:
-    x, y = _wide(a, b)
-    larger = np.sqrt(0.5 * (np.sqrt(x * x + y * y) + abs(x))).astype(FLOAT32)
+    larger = np.sqrt(0.5 * (np.sqrt(_norm(a, b)) + abs(a)))
     smaller, is_left = b / (larger + larger), a < 0
     real = np.where(is_left, abs(smaller), larger)
     return real, np.where(is_left, np.copysign(larger, b), smaller)
 
 
 def _sign(a: Any, b: Any) -> tuple[Any, Any]:
-    x, y = _wide(a, b)
-    scale = 1 / np.sqrt(x * x + y * y)
-    return x * scale, y * scale
+    size = np.sqrt(_norm(a, b))
+    return a / size, b / size
 
 
 def _sinh(a: Any, b: Any) -> tuple[Any, Any]:
@@ -76,9 +82,8 @@ def _tanh(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _arctanh(a: Any, b: Any) -> tuple[Any, Any]:
     x, y = _wide(abs(a), b)
-    gap, square = 1 - x, y * y + 0 * y  # NaN if y is infinite
-    real = 0.25 * np.log1p(4 * x / (gap * gap + square))
-    return np.copysign(real.astype(FLOAT32), a), 0.5 * np.arctan2(y + y, gap * (1 + x) - square)
+    real = 0.25 * np.log1p(4 * x / _norm(1 - x, y))
+    return np.copysign(real.astype(a.dtype), a), 0.5 * np.arctan2(y + y, (1 - x) * (1 + x) - y * y)
 
 
 _COMPLEX_FORMS: dict[np.ufunc, Callable[[Any, Any], tuple[Any, Any]]] = {
@@ -89,10 +94,10 @@ _COMPLEX_FORMS: dict[np.ufunc, Callable[[Any, Any], tuple[Any, Any]]] = {
 }  # fmt: skip
 
 
-def _by_parts(ufunc: np.ufunc, z: Term) -> Term:
-    a, b = Term(FLOAT32, complexes.REAL, z), Term(FLOAT32, complexes.IMAGINARY, z)
-    parts = _COMPLEX_FORMS[ufunc](a, b)
-    return Term(_COMPLEX64, complexes.JOIN, *(part.astype(FLOAT32) for part in parts))
+def _by_parts(ufunc: np.ufunc, z: Term) -> Any:
+    a, b = z.real, z.imag
+    real, imaginary = _COMPLEX_FORMS[ufunc](a, b)
+    return joined(real.astype(a.dtype), imaginary)
 
 
 @functools.cache
@@ -101,9 +106,11 @@ def shortened(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
     quick = None
     if ufunc is np.fmod and dtype.kind == "f":
         quick = arithmetic_loop("fmod", dtype)
-    elif dtype == _COMPLEX64 and ufunc is np.divide:
-        quick = complexes.DIVIDE
-    elif dtype == _COMPLEX64 and ufunc in _COMPLEX_FORMS:
+    elif ufunc is np.divide and dtype == np.complex64:
+        quick = complexes.QUICK_DIVIDE
+    elif ufunc is np.reciprocal and dtype == np.complex64:
+        quick = loop_of(lambda z: 1 / z, [dtype])
+    elif dtype.kind == "c" and ufunc in _COMPLEX_FORMS:
         quick = loop_of(functools.partial(_by_parts, ufunc), [dtype])
     exact = numpy_loop(ufunc, [dtype] * ufunc.nin, dtype)
     return Patched(quick, exact, ufunc.nin, dtype) if quick and exact else None

@@ -250,6 +250,12 @@ FUNCTIONS = {
     "Sin": np.sin,
     "Cos": np.cos,
     "Tanh": np.tanh,
+    "Expm1": np.expm1,
+    "Sign": np.sign,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Atanh": np.arctanh,
     "Sigmoid": special.expit,
     "Erf": special.erf,
     "Erfc": special.erfc,
@@ -282,10 +288,37 @@ def test_accuracy_and_special_values(op):
     assert ulps.max() <= bound, f"{ulps.max()} ULP at {x[~is_special][ulps.argmax()]}"
 
 
+def assert_within(ulps, got, want):
+    """NumPy's functions are themselves within about one."""
+    np.testing.assert_allclose(got, want, ulps * np.finfo(got.dtype).eps, np.finfo(got.dtype).tiny)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("op", ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Atan", "Atanh"])
+def test_accuracy_in_float64(op):
+    rng = np.random.default_rng(0)
+    anywhere = rng.integers(0, 0x7FF << 52, 30_000).view(np.float64)
+    nearby = rng.random(50_000) * rng.choice([1e-3, 1, 4, 40, 750], 50_000)
+    x = np.concatenate([anywhere, nearby, [0, 1, np.inf, np.nan, 5e-324, 709.78, 709.79]])
+    x = np.concatenate([x, -x])
+    with np.errstate(all="ignore"):
+        assert_within(1 if op in ("Exp", "Log") else 3, natively(op, x=x), FUNCTIONS[op](x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_angles_in_every_quadrant(dtype):
+    sizes = [0, 1, np.inf, np.nan, np.finfo(dtype).max, np.finfo(dtype).max * 0.7, 1e-30]
+    x = np.concatenate([sizes, np.random.default_rng(0).lognormal(size=100)], dtype=dtype)
+    x = np.concatenate([x, -x])
+    for y, other in (x[:, None], x), (x, x[9]), (x[9], x):
+        want = np.arctan2(y, other, dtype=np.float64).astype(dtype)
+        assert_within(3, natively("Atan2", y=y, x=other), want)
+
+
 @pytest.mark.skipif("TENSORLET_ISA" in os.environ, reason="the instruction set is already chosen")
 @pytest.mark.parametrize("isa", [isa for isa in vector.AVAILABLE if isa != vector.CHOSEN])
 def test_other_instruction_sets(isa, pytestconfig):
-    others = ["array_kernels", "pooling", "quantization", "wide_kernels"]
+    others = ["array_kernels", "pooling", "quantization", "shortcuts", "wide_kernels"]
     files = [__file__, "tests/compiler/test_skipping_zeros.py"]
     files += [f"tests/ops/test_{name}.py" for name in others]
     run = subprocess.run(

@@ -38,7 +38,9 @@ def test_loops_agree_with_their_kernels(op):
     for name in sorted(op.types - {"string"}):
         dtype = dtypes.from_name(name)
         attrs = defaults | {"T": dtype}
-        if "Tout" in attrs:
+        if op.name == "Complex":
+            attrs["Tout"] = np.result_type(dtype, np.complex64)
+        elif "Tout" in attrs:
             attrs["Tout"] = np.zeros((), dtype).real.dtype
         (output,) = op.signature.output_dtypes(attrs)
         loop = loops.element_loop(op, dtype, arity, output)
@@ -67,11 +69,9 @@ def test_casts_between_all_dtypes():
         x = np.float32(rng.uniform(low, 70000, LENGTH) ** rng.integers(2, size=LENGTH))
         x = (x / 2).astype(np.int32 if source.kind in "iub" else x.dtype).astype(source)
         loop = loops.element_loop(cast, source, 1, target)
-        assert loop or (source.name in dtypes.FLOATS and target.name in ("uint32", "uint64"))
         with np.errstate(all="ignore"):
             want = cast.kernel(x, SrcT=source, DstT=target, Truncate=False)
-        if loop:
-            assert run_loop(loop, [x], target).tobytes() == want.tobytes(), (source, target)
+        assert run_loop(loop, [x], target).tobytes() == want.tobytes(), (source, target)
 
 
 def test_every_bfloat16_and_every_tie_is_rounded_as_ml_dtypes_does():

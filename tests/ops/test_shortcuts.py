@@ -112,30 +112,59 @@ def test_selection_with_any_operands_repeated(dtype):
 COMPLEX_FUNCTIONS = {
     "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Sign": np.sign, "Sin": np.sin, "Cos": np.cos,
     "Tan": np.tan, "Sinh": np.sinh, "Cosh": np.cosh, "Tanh": np.tanh, "Atan": np.arctan,
-    "Atanh": np.arctanh,
+    "Atanh": np.arctanh, "Reciprocal": np.reciprocal,
 }  # fmt: skip
 
 
-def complex_numbers(rng, count):
-    parts = rng.standard_normal((count, 2)) * 10 ** rng.uniform(-4, 1.3, (count, 2))
-    return parts.astype(np.float32).view(np.complex64)[:, 0]
+def complex_numbers(rng, count, dtype="complex64"):
+    parts = rng.standard_normal((2, count)) * 10 ** rng.uniform(-4, 1.3, (2, count))
+    return (parts[0] + 1j * parts[1]).astype(dtype)
 
 
-def complex_edges():
-    return np.stack(np.meshgrid(EDGES, EDGES), -1).astype(np.float32).view(np.complex64).ravel()
+def complex_edges(dtype="complex64"):
+    limits = np.finfo(dtype)
+    parts = np.array([*EDGES, limits.max / 2, limits.tiny**0.5 / 1e3], limits.dtype)
+    return np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize("name", COMPLEX_FUNCTIONS)
-def test_complex_functions(name):
-    z = complex_numbers(np.random.default_rng(0), 3000)
+def test_complex_functions(name, dtype):
+    z, limits = complex_numbers(np.random.default_rng(0), 3000, dtype), np.finfo(dtype)
     check_op(name, x=z[abs(z) < 3])
-    z = np.concatenate([z, np.exp(1j * z.real), complex_edges()])
+    z = np.concatenate([z, np.exp(1j * z.real), complex_edges(dtype)])
     with np.errstate(all="ignore"):
-        want = COMPLEX_FUNCTIONS[name](z).view(np.float32)
-    got = call_op(name, {"x": z}).view(np.float32)
+        want = COMPLEX_FUNCTIONS[name](z).view(limits.dtype)
+    got = call_op(name, {"x": z}).view(limits.dtype)
     # Each part is accurate by itself, and zeros tell the sides of a branch cut apart.
-    np.testing.assert_allclose(got, want, rtol=2e-6, atol=1e-16 if name == "Log" else 1e-37)
-    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+    least = 2e-16 if name == "Log" else 10 * limits.tiny
+    np.testing.assert_allclose(got, want, rtol=16 * limits.eps, atol=least)
+    if name not in ("Log", "Reciprocal"):
+        np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_parts_and_casts(dtype):
+    z = complex_edges(dtype)
+    for name in ("Equal", "NotEqual"):
+        check_pairs(name, z, np.roll(z, 16))
+    check_op("Neg", 0, x=z)
+    check_op("Conj", 0, input=z)
+    for name in ("Real", "Imag", "Angle"):
+        check_op(name, input=z, Tout=z.real.dtype)
+    for real, imaginary in (z.real, z.imag), (z.real[2], z.imag), (z.real, z.imag[2]):
+        check_op("Complex", 0, real=real, imag=imaginary, Tout=z.dtype)
+    z = complex_numbers(np.random.default_rng(0), 640, dtype)
+    for other in map(dtypes.from_name, ["complex64", "complex128", "bfloat16", "float64", "int32"]):
+        check_op("Cast", 0, x=check_op("Cast", 0, x=z, DstT=other), DstT=z.dtype)
+    check_op("Cast", 0, x=z, DstT=np.dtype("complex64"), Truncate=True)
+
+
+@pytest.mark.parametrize("target", ["uint32", "uint64"])
+@pytest.mark.parametrize("source", ["float32", "float64", "bfloat16"])
+def test_floats_fill_wide_unsigned_integers(source, target):
+    x = np.linspace(0, 0.99, 640) * np.iinfo(target).max
+    check_op("Cast", x=x.astype(dtypes.from_name(source)), DstT=np.dtype(target))
 
 
 def test_complex_division():
@@ -188,3 +217,12 @@ def test_slope_of_the_incomplete_gamma_function():
     # TensorFlow's series stops too early here, where the distribution is all but normal.
     peak = call_op("IgammaGradA", {"a": np.array(1e7), "x": np.array(1e7)})
     np.testing.assert_allclose(peak, -1 / np.sqrt(2e7 * np.pi), 1e-6)
+
+
+def test_incomplete_beta_function_over_its_range():
+    rng = np.random.default_rng(0)
+    a, b = 10 ** rng.uniform(-3, 4, (2, 5000))
+    x = np.where(rng.random(5000) < 0.5, rng.random(5000), rng.beta(a, b))
+    x[x < 1e-300] = 0  # SciPy loses digits on subnormal numbers
+    got = call_op("Betainc", {"a": a, "b": b, "x": x})
+    np.testing.assert_allclose(got, special.betainc(a, b, x), 1e-9, 1e-300)

@@ -4,3 +4,4 @@ erf: np.ufunc
 erfc: np.ufunc
 zeta: np.ufunc
 gamma_slope: np.ufunc
+beta_fraction: np.ufunc

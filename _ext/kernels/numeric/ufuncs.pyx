@@ -6,7 +6,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, ceil, fabs, floor, fmod
 
 cdef enum:
-    MOST_TERMS = 1000000  # the incomplete gamma function needs about 8 * sqrt(a)
+    MOST_TERMS = 1000000  # the incomplete functions need several times the root of their parameters
 
 # The Bernoulli numbers B(2k) over (2k)!, from k = 1.
 cdef double[10] BERNOULLI = [
@@ -122,3 +122,24 @@ cdef double gamma_slope(double a, double x, double slope) noexcept nogil:
     `slope` is the derivative of that divisor's logarithm.
     """
     return upper_slope(a, x, slope) if x > a and x > 2 else lower_slope(a, x, slope)
+
+
+@cython.ufunc
+cdef double beta_fraction(double a, double b, double x) noexcept nogil:
+    """The incomplete beta function over x^a (1 - x)^b / (a B(a, b)), for x up to about its mean.
+
+    It is 1 / (1 + d1 / (1 + d2 / ...)), whose convergents are taken two at a time.
+    """
+    cdef double earlier_above = 0, earlier_below = 1, value = 1, odd, even, above, below, scale
+    cdef double previous
+    cdef int m
+    for m in range(MOST_TERMS):
+        odd = -x * (a + m) * (a + b + m) / ((a + 2 * m) * (a + 2 * m + 1))
+        even = x * (m + 1) * (b - m - 1) / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        above, below = value + odd * earlier_above, 1 + odd * earlier_below
+        scale, previous = 1 / (below + even), value
+        value = (above + even * value) * scale
+        earlier_above, earlier_below = above * scale, below * scale
+        if not fabs(value - previous) > 4 * DBL_EPSILON * fabs(value):
+            return value
+    return NAN

@@ -43,19 +43,29 @@ def _of_second_kind(name: str, x: Array) -> Any:
     return _scipy(name, np.maximum(x, 0))
 
 
-def digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, _scipy("digamma", x))
+def _within(low: float, high: float, name: str, x: Array) -> Any:
+    """NaN outside the domain, where SciPy is up to a hundred times slower."""
+    return np.where((x < low) | (x > high), np.nan, _scipy(name, np.clip(x, low, high)))
 
 
-for _name in ("Dawsn", "Erfinv", "Ndtri", "Spence"):
-    _unary(_name, partial(_scipy, _name.lower()))
+def digamma(x: Array) -> Any:
+    """Negative arguments are reflected, as in TensorFlow. SciPy spends microseconds on some."""
+    x = x.astype(FLOAT64)
+    fraction = x - np.rint(x)
+    reflection = np.where(fraction == 0, np.nan, np.pi / np.tan(np.pi * fraction))
+    return _scipy("digamma", np.where(x > 0, x, 1 - x)) - np.where(x > 0, 0, reflection)
+
+
+for _name, _domain in {"Erfinv": (-1, 1), "Ndtri": (0, 1), "Spence": (0, np.inf)}.items():
+    _unary(_name, partial(_within, *_domain, _name.lower()))
 for _name in ("I0", "I0e", "I1", "I1e", "J0", "J1"):
     _unary(f"Bessel{_name}", partial(_scipy, _name.lower()))
 for _name in ("K0", "K0e", "K1", "K1e", "Y0", "Y1"):
     _unary(f"Bessel{_name}", partial(_of_second_kind, _name.lower()))
+_unary("Dawsn", partial(_scipy, "dawsn"))
 _unary("Digamma", digamma)
 _unary("Lgamma", lambda x: np.where(np.isinf(x), np.inf, _scipy("gammaln", x)))
-_unary("Expint", lambda x: np.where(x < 0, np.nan, _scipy("expi", abs(x))))
+_unary("Expint", partial(_within, 0, np.inf, "expi"))
 _unary("FresnelSin", lambda x: _scipy("fresnel", x)[0])
 _unary("FresnelCos", lambda x: _scipy("fresnel", x)[1])
 
@@ -63,10 +73,11 @@ _special_op("Zeta(x: T, q: T) -> z: T", needs=())(ufuncs.zeta)
 
 
 @_special_op("Polygamma(a: T, x: T) -> z: T")
-def polygamma(order: Array, x: Array) -> Array:
+def polygamma(order: Array, x: Array) -> Any:
     order = np.where((order >= 0) & (order == np.floor(order)), order, np.nan)
     factor = (np.fmod(order, 2) * 2 - 1) * _scipy("gamma", order + 1)
-    return np.where(order == 0, digamma(x), factor * ufuncs.zeta(order + 1, x))
+    first = digamma(np.where(order == 0, x, 1))
+    return np.where(order == 0, first, factor * ufuncs.zeta(order + 1, x))
 
 
 def _lower_gamma(a: Array, x: Array) -> Array:
@@ -96,8 +107,18 @@ def igamma_by_a(a: Array, x: Array) -> Array:
     return np.where(x == 0, 0, np.where(a <= 0, np.nan, slope))
 
 
-def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
-    return np.where((a <= 0) | (b <= 0), np.nan, _scipy("betainc", a, b, x))
+def _incomplete_beta(a: Array, b: Array, x: Array) -> Any:
+    """SciPy's is several times slower, and is kept for where the logarithms here would cancel."""
+    a, b, x = (operand.astype(FLOAT64) for operand in (a, b, x))
+    is_valid, is_large = (a > 0) & (b > 0) & (x >= 0) & (x <= 1), a + b > 500
+    exact = _scipy("betainc", a, b, np.where(is_valid & is_large, x, np.nan))
+    log_beta = _scipy("gammaln", a) + _scipy("gammaln", b) - _scipy("gammaln", a + b)
+    scale = np.exp(a * np.log(x) + b * np.log1p(-x) - log_beta)
+    is_upper = x * (a + b + 2) > a + 1
+    a, b, x = np.where(is_upper, b, a), np.where(is_upper, a, b), np.where(is_upper, 1 - x, x)
+    is_usual = is_valid & ~is_large
+    tail = scale / a * ufuncs.beta_fraction(a, b, np.where(is_usual, x, 0))
+    return np.where(is_usual, np.where(is_upper, 1 - tail, tail), exact)
 
 
 @_special_op(
@@ -105,7 +126,7 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
     native=lambda *, T: loops.map_kernel(_incomplete_beta, 3, T),
     widen=False,
 )
-def betainc(a: Array, b: Array, x: Array) -> Array:
+def betainc(a: Array, b: Array, x: Array) -> Any:
     given = {operand.shape for operand in (a, b, x) if operand.ndim}
     require(len(given) <= 1, f"the inputs must be scalars or have one shape, not {sorted(given)}")
     return _incomplete_beta(*map(widened, (a, b, x)))

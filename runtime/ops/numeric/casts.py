@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tensorlet._ext.kernels.arrays.reshaping import Bitcast
+from tensorlet._ext.kernels.numeric.formulas import Map
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import UnimplementedError, require
 from tensorlet.ops import shapes, symbols
+from tensorlet.ops.formulas import joined, loop_of
 from tensorlet.ops.registry import Static, Trait, op
 from tensorlet.ops.symbols import Sizes
 
@@ -27,18 +29,12 @@ _of_complex("Angle(input: T; Tout: type = float32) -> output: Tout")(np.angle)
 _of_complex("ComplexAbs(x: T; Tout: type = float32) -> y: Tout")(np.absolute)
 _of_complex("Conj(input: T) -> output: T")(np.conjugate)
 
-
-@op(
+op(
     "Complex(real: T, imag: T; Tout: type = complex64) -> out: Tout",
     shape=shapes.broadcast,
     traits=Trait.ELEMENTWISE,
     types=dtypes.FLOATS - dtypes.HALVES,
-)
-def make_complex(real: Array, imag: Array) -> Array:
-    # real + 1j * imag would turn an infinite imaginary part into a NaN real part.
-    joined = np.empty(np.broadcast(real, imag).shape, f"c{2 * real.itemsize}")
-    joined.real, joined.imag = real, imag
-    return joined
+)(joined)
 
 
 def _truncated(x: Array, target: DType) -> Array:
@@ -46,12 +42,24 @@ def _truncated(x: Array, target: DType) -> Array:
     have, keep = (MANTISSA_BITS.get(dtypes.name_of(dtype)) for dtype in (x.dtype, target))
     if have is None or keep is None or have <= keep:
         return x
-    bits = x.ravel().view(f"u{x.real.itemsize}")
-    cleared = bits >> (have - keep) << (have - keep)
-    return np.where(np.isnan(x), x, cleared.view(x.dtype).reshape(x.shape))
+    if x.dtype.kind == "c":
+        return joined(_truncated(x.real, target), _truncated(x.imag, target))
+    cleared = x.view(f"u{x.itemsize}") & (1 << 8 * x.itemsize) - (1 << have - keep)
+    return np.where(np.isnan(x), x, cleared.view(x.dtype))
 
 
-@op("Cast(x: SrcT; Truncate: bool = False) -> y: DstT", shape=shapes.same, traits=Trait.ELEMENTWISE)
+def _native_truncation(*, SrcT: DType, DstT: DType, Truncate: bool) -> Map | None:
+    """Other casts are elementwise steps."""
+    loop = loop_of(lambda x: _truncated(x, DstT).astype(DstT), [SrcT]) if Truncate else None
+    return None if loop is None else Map(loop, 1, dtypes.number_of(DstT))
+
+
+@op(
+    "Cast(x: SrcT; Truncate: bool = False) -> y: DstT",
+    shape=shapes.same,
+    native=_native_truncation,
+    traits=Trait.ELEMENTWISE,
+)
 def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
     if SrcT == DstT:
         return x

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from tensorlet._ext.kernels.arrays.reshaping import Assert
+from tensorlet._ext.kernels.numeric.formulas import Map
 from tensorlet._ext.vector import maps
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import InvalidArgumentError, require
 from tensorlet.ops import shapes
+from tensorlet.ops.formulas import loop_of
 from tensorlet.ops.loops import on_integers
 from tensorlet.ops.operands import merge_shapes, single
 from tensorlet.ops.registry import Effect, Static, Trait, op
@@ -88,10 +90,21 @@ def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Array:
     return ~equal(x, y, incompatible_shape_error=incompatible_shape_error)
 
 
-@_check("ApproximateEqual(x: T, y: T; tolerance: float = 1e-05) -> z: bool")
+def _are_near(tolerance: float, x: Array, y: Array) -> Any:
+    return abs(x - y) <= x.dtype.type(tolerance)
+
+
+def _native_nearness(*, T: DType, tolerance: float) -> Map | None:
+    loop = loop_of(functools.partial(_are_near, tolerance), [T, T])
+    return None if loop is None else Map(loop, 2, dtypes.number_of(dtypes.BOOL))
+
+
+@_check(
+    "ApproximateEqual(x: T, y: T; tolerance: float = 1e-05) -> z: bool", native=_native_nearness
+)
 def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
     merge_shapes([x.shape, y.shape])
-    return np.asarray(abs(x - y) <= tolerance)
+    return np.asarray(_are_near(tolerance, x, y))
 
 
 _elementwise("SelectV2(condition: bool, t: T, e: T) -> output: T", loop=maps.SELECT)(np.where)

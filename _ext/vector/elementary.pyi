@@ -1,0 +1,3 @@
+from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
+
+LOOPS: dict[tuple[int, str], ElementLoop]

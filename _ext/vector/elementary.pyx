@@ -1,0 +1,128 @@
+"""Loops for the functions that NumPy vectorises only on some processors, or only in their domains.
+
+Those on float32 are within 4 ULP.
+"""
+
+from libc.math cimport M_PI
+
+from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop, make_loop
+from tensorlet._ext.script cimport Sizes
+from tensorlet._ext.tensor cimport FLOAT32, FLOAT64
+from tensorlet._ext.vector cimport doubles
+from tensorlet._ext.vector.doubles cimport dvec, from_vec, to_vec
+from tensorlet._ext.vector.functions cimport (
+    absolute, bounded_expm1, cubic, exp, log1p, with_sign,
+)
+from tensorlet._ext.vector.lanes cimport (
+    LANES, bits, choose, equal, ivec, larger, less, load_up_to, root, splat, store, vec,
+)
+
+cdef enum:
+    SIGN
+    EXP
+    EXPM1
+    LOG
+    LOG1P
+    TANH
+    ARCTANH
+    ARCSIN
+    ARCCOS
+    ARCTAN
+    ARCTAN2  # the only one of two operands
+    WIDE = 16  # added to another, for float64
+
+
+cdef inline vec atan2(vec y, vec x) noexcept nogil:
+    """From the angle to the nearest axis, by a minimax fit in the square of its tangent."""
+    cdef ivec is_steep = less(absolute(x), absolute(y))
+    cdef vec small = absolute(choose(is_steep, x, y)), large = absolute(choose(is_steep, y, x))
+    cdef vec t = choose(equal(small, large), splat(1), small / large)
+    t = choose(equal(small + large, splat(0)), splat(0), t)
+    cdef vec z = t * t
+    cdef vec high = cubic(z, -0.075521894, 0.043211564, -0.016367745, 0.002920646)
+    cdef vec rest = cubic(z, -0.33333153, 0.19993773, -0.14211053, 0.106659934)
+    cdef vec angle = t + t * z * (rest + high * ((z * z) * (z * z)))
+    angle = choose(is_steep, splat(M_PI / 2) - angle, angle)
+    return with_sign(choose(bits(x) >> 31, splat(M_PI) - angle, angle), y)
+
+
+cdef inline vec arcsin(vec x, bint is_complement) noexcept nogil:
+    """By a minimax fit up to a half. Beyond that, arccos x = 2 arcsin sqrt((1 - x) / 2)."""
+    cdef ivec is_far = less(splat(0.5), absolute(x))
+    cdef vec z = choose(is_far, splat(0.5) - splat(0.5) * absolute(x), x * x)
+    cdef vec sine = choose(is_far, root(z), x)
+    cdef vec rest = cubic(z, 0.074952975, 0.045470376, 0.024179526, 0.042166285)
+    cdef vec angle = sine + sine * z * (splat(0.16666752) + z * rest), twice = angle + angle
+    if not is_complement:
+        return choose(is_far, with_sign(splat(M_PI / 2) - twice, x), angle)
+    twice = choose(bits(x) >> 31, splat(M_PI) - twice, twice)
+    return choose(is_far, twice, splat(M_PI / 2) - angle)
+
+
+cdef inline vec on_singles(int function, vec x, vec y) noexcept nogil:
+    cdef vec size = absolute(x), other
+    if function == SIGN:
+        return choose(less(splat(0), size), with_sign(splat(1), x), size)
+    if function == EXPM1:
+        other = with_sign(absolute(bounded_expm1(larger(splat(-87), x))), x)
+        return choose(less(x, splat(87)), other, exp(x))
+    if function == ARCTANH:
+        return with_sign(splat(0.5) * log1p((size + size) / (splat(1) - size)), x)
+    return arcsin(x, function == ARCCOS) if function in (ARCSIN, ARCCOS) else atan2(x, y)
+
+
+cdef inline dvec on_doubles(int function, dvec x, dvec y) noexcept nogil:
+    if function == EXP:
+        return doubles.exp(x)
+    if function == EXPM1:
+        return doubles.expm1(x)
+    if function == LOG:
+        return doubles.log(x)
+    if function == LOG1P:
+        return doubles.log1p(x)
+    if function == TANH:
+        return doubles.tanh(x)
+    return doubles.atanh(x) if function == ARCTANH else doubles.atan2(x, y)
+
+
+cdef inline vec repeated(const char* value, bint is_wide) noexcept nogil:
+    return to_vec(doubles.splat((<double*>value)[0])) if is_wide else splat((<float*>value)[0])
+
+
+cdef void run(char** operands, Sizes count, Sizes steps, void* data) noexcept nogil:
+    """Counts in words of four bytes, whatever the dtype."""
+    cdef int function = <size_t>data % WIDE
+    cdef bint is_wide = <size_t>data >= WIDE, is_binary = function == ARCTAN2
+    cdef const float* left = <const float*>operands[0] if steps[0] else NULL
+    cdef const float* right = <const float*>operands[1] if is_binary and steps[1] else NULL
+    cdef float* target = <float*>operands[1 + is_binary]
+    cdef Py_ssize_t index = 0, size = count[0] << is_wide
+    cdef vec x = repeated(operands[0], is_wide)
+    cdef vec y = to_vec(doubles.splat(1)) if is_wide else splat(1)
+    if is_binary:
+        y = repeated(operands[1], is_wide)
+    while index < size:
+        if left != NULL:
+            x = load_up_to(left + index, size - index)
+        if right != NULL:
+            y = load_up_to(right + index, size - index)
+        if is_wide:
+            store(target + index, to_vec(on_doubles(function, from_vec(x), from_vec(y))))
+        else:
+            store(target + index, on_singles(function, x, y))
+        index += LANES
+
+
+cdef ElementLoop loop_for(int function):
+    cdef ElementLoop loop = make_loop(run, 1 if function >= WIDE else 0.4)
+    loop.data = <void*><size_t>function
+    return loop
+
+
+cdef dict BOTH = {"expm1": EXPM1, "arctanh": ARCTANH, "arctan": ARCTAN, "arctan2": ARCTAN2}
+cdef dict SINGLES = {"sign": SIGN, "arcsin": ARCSIN, "arccos": ARCCOS}
+cdef dict DOUBLES = {"exp": EXP, "log": LOG, "log1p": LOG1P, "tanh": TANH}
+
+# By the dtype's number and the name of NumPy's ufunc.
+LOOPS = {(FLOAT32, name): loop_for(each) for name, each in (BOTH | SINGLES).items()}
+LOOPS |= {(FLOAT64, name): loop_for(WIDE + each) for name, each in (BOTH | DOUBLES).items()}
