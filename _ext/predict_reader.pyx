@@ -149,6 +149,8 @@ cdef class Form:
                 return 0
             at[0], lone = start, self.columns[0]
             return lone.take_value(at, 0) and (lone.shape[0] if has_rows else 1)
+        if len(self.columns) == 1 and b"b64" in self.by_key:  # Such an object is a string.
+            return 0
         if not has_rows:
             return self.take_object(at, 0, 0)
         while count == 0 or take(at, b","):

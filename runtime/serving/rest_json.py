@@ -23,7 +23,7 @@ _MAX_CONTEXT_BYTES = 1 << 30  # once repeated for each example
 
 
 def predict(version: Version, body: bytes) -> Job:
-    name, inputs, count = version.reader.read(body) or _read_any(version, body)
+    name, inputs, count = version.reader.read(body) or read_any(version, body)
     endpoint = version.endpoint(name, InvalidArgumentError)
     return Job(endpoint, inputs, lambda results: prediction(results, count))
 
@@ -75,7 +75,7 @@ def _signature_name(request: dict[str, Any]) -> str:
     return name
 
 
-def _read_any(version: Version, body: bytes) -> tuple[str, dict[str, Array], int | None]:
+def read_any(version: Version, body: bytes) -> tuple[str, dict[str, Array], int | None]:
     """As the native reader, for what that declines: rarer forms, and faults."""
     request = serving_json.check_request(_parse(body))
     name = _signature_name(request)

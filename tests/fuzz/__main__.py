@@ -31,6 +31,7 @@ FUZZERS = (
     "forests",
     "tokenizers",
     "modules",
+    "bodies",
 )
 PATIENCE = 30  # seconds of CPU time for a trial
 

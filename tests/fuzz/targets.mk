@@ -1,6 +1,6 @@
 # `make sanitize` and `make fuzz`, on a build with AddressSanitizer and UBSan. They need GCC.
 
-FUZZERS ?= archives checkpoints graphs ops examples forests tokenizers modules
+FUZZERS ?= archives checkpoints graphs ops examples forests tokenizers modules bodies
 FUZZ_SECONDS ?= 1200
 FUZZ_SEED ?= 0
 

@@ -1,25 +1,17 @@
 """The native reader and writer agree with the general ones, whenever they do not decline."""
 
+import contextlib
 import json
 import random
-from types import SimpleNamespace
 
 import numpy as np
-import orjson
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from fuzz.bodies import READER, prepare, read_both
 
 import tensorlet as tl
-from tensorlet._ext.predict_reader import PredictReader
 from tensorlet.exchange import serving_json
 from tensorlet.serving import rest_json
 
-SIGNATURES = {
-    "": {"a": np.dtype("f4"), "ż": np.dtype("O"), "c": np.dtype("?")},
-    **{name: {"x": np.dtype(name)} for name in ("f4", "f8", "i4", "i8", "u1", "i2")},
-}
-READER = PredictReader(SIGNATURES)
 ROWS = [{"a": [1, -2.5e-3], "ż": 'x\n"é', "c": True}, {"c": False, "ż": "", "a": [0.1, 1e30]}]
 USUAL = [
     {"instances": ROWS},
@@ -28,22 +20,6 @@ USUAL = [
     {"instances": [{"x": 255}], "signature_name": "u1"},
     {"inputs": -0.0, "signature_name": "f8"},
 ]
-
-
-def read_both(body):
-    """Says whether the native reader took the request."""
-    if (native := READER.read(body)) is None:
-        return False
-    request = serving_json.check_request(orjson.loads(body))
-    name = request.get("signature_name", "")
-    specs = {key: tl.TensorSpec(None, dtype) for key, dtype in SIGNATURES[name].items()}
-    inputs = serving_json.request_inputs(SimpleNamespace(inputs=specs, defaults={}), request)
-    assert (native[0], native[2]) == (name, serving_json.instance_count(request))
-    np.testing.assert_equal(native[1], inputs)
-    assert [(native[1][key].dtype, native[1][key].shape) for key in specs] == [
-        (inputs[key].dtype, inputs[key].shape) for key in specs
-    ]
-    return True
 
 
 @pytest.mark.parametrize("style", [{}, {"indent": 1, "ensure_ascii": False}])
@@ -58,12 +34,13 @@ def test_usual_requests_are_taken_and_damaged_ones_never_misread(usual, style):
             read_both(body[: at + 1] + byte + body[at + 1 :])
 
 
-@settings(max_examples=200)
-@given(st.recursive(st.integers() | st.floats(), lambda inner: st.lists(inner, max_size=2)))
-def test_any_lists_of_numbers(value):
-    for name in list(SIGNATURES)[1:]:
-        for form in ("inputs", "instances"):
-            read_both(json.dumps({"signature_name": name, form: value}).encode())
+def test_the_first_trials_of_the_fuzzer(tmp_path):
+    make_trial, taken = prepare(tmp_path), 0
+    for seed in range(2000):
+        with contextlib.suppress(tl.errors.InvalidArgumentError):
+            make_trial(random.Random(seed))()
+            taken += 1
+    assert 400 < taken < 1600
 
 
 def test_decimals_are_rounded_correctly():
