@@ -10,12 +10,17 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
+from tensorlet.core.dtypes import Array
 from tensorlet.core.locks import imported_on_use, new_lock
 from tensorlet.core.machine import visible_cpus
 
 Result = TypeVar("Result")
 
 _LEAST_SHARED_SIZE = 256  # elements; BLAS keeps work on smaller operands to one thread
+_LEAST_SPLIT_SIZE = 1 << 14  # a millisecond or so of decompositions
+_MOST_UNSHARED_ROWS = 32
 
 _lock = new_lock()
 _allowances: list[int] = []
@@ -36,6 +41,18 @@ def within_threads(threads: int, kernel: Callable[..., Result]) -> Callable[...,
             _change(_allowances.remove, threads)
 
     return bounded
+
+
+def over_threads(function: Callable[[Array], Result], matrices: Array) -> list[Result]:
+    """A function's results for parts of a batch, whose matrices BLAS would take one by one."""
+    is_worthwhile = matrices.size >= _LEAST_SPLIT_SIZE and matrices.shape[-1] <= _MOST_UNSHARED_ROWS
+    count = min(visible_cpus(), *_allowances, len(matrices)) if is_worthwhile else 1
+    if count == 1 or matrices.ndim < 3:
+        return [function(matrices)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(function, np.array_split(matrices, count)))
 
 
 def _may_be_shared(value: Any) -> bool:

@@ -6,6 +6,7 @@ from tensorlet._ext.kernels.arrays import routing
 from tensorlet._ext.kernels.arrays.gathering import Gather
 from tensorlet._ext.kernels.arrays.wrapping import Wrapping
 from tensorlet._ext.vector import rows
+from tensorlet.compiler.inference import element_count
 from tensorlet.compiler.kernels import items, pairs
 from tensorlet.compiler.kernels.fused import KernelSpec, emit_layer, fused_op, stand_ins
 from tensorlet.compiler.layers import FINISHED, STANDARDIZE, Layer
@@ -26,6 +27,8 @@ from tensorlet.ops.arrays.gathering import gather, gather_shape
 from tensorlet.ops.registry import Op, Trait
 
 rule = RuleSet(items.rule, pairs.rule)
+
+_LEAST_WIDENED = 1 << 16  # elements
 
 
 @rule(STANDARDIZE, FINISHED)
@@ -87,6 +90,18 @@ def squared_difference(rewriter: Rewriter, node: Node) -> Value | None:
     if not difference or not is_float32(node) or not rewriter.has_one_user(node.inputs[0]):
         return None
     return rewriter.emit("SquaredDifference", *difference.inputs)
+
+
+@rule("Sum", "Mean", "Prod")
+def widen_apart(rewriter: Rewriter, node: Node) -> Value | None:
+    """The kernel would convert all of a narrow input first. In a region, a slab at a time is."""
+    x, axes = node.inputs
+    working = node.op.native_types.get(dtypes.name_of(x.dtype))
+    if working not in (dtypes.FLOAT32, dtypes.INT32) or element_count(x.shape) < _LEAST_WIDENED:
+        return None
+    wide = rewriter.emit("Cast", x, DstT=working)
+    total = rewriter.emit(node.op, wide, axes, keep_dims=node.attrs["keep_dims"])
+    return rewriter.emit("Cast", total, DstT=x.dtype)
 
 
 @rule(Trait.RESHAPES)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.functions.numpy.creation import linspace
+from tensorlet.functions.numpy.indexing import gather
 from tensorlet.functions.numpy.lowering import (
     as_array,
     as_size,
@@ -18,6 +19,7 @@ from tensorlet.functions.numpy.lowering import (
     kind,
     promote,
     scalar,
+    size_along,
     sizes,
     static,
     untraceable,
@@ -43,15 +45,17 @@ def unique(
     items = moveaxis(x, along_axis, 0)
     rows = reshape(items, [sizes(items)[0], math.prod(sizes(items)[1:])])
     order = argsort(items) if axis is None else lexsort(rows.T[::-1])
-    keys = (sort_keys(rows) if equal_nan and axis is None else rows)[order]
+    keys = gather(sort_keys(rows) if equal_nan and axis is None else rows, order, 0)
     is_new = np.concatenate([np.ones_like(order[:1], bool), np.any(keys[1:] != keys[:-1], 1)])
     starts = np.flatnonzero(is_new)
-    results: list[Any] = [moveaxis(items[order[starts]], 0, along_axis)]
+    firsts = gather(order, starts, 0)
+    results: list[Any] = [moveaxis(gather(items, firsts, 0), 0, along_axis)]
     if return_index:
-        results.append(order[starts])
+        results.append(firsts)
     if return_inverse:
-        inverse = np.zeros_like(order)
-        inverse[order] = np.cumsum(is_new) - 1
+        numbers = np.cumsum(is_new) - 1
+        count = scalar(size_along(order, 0))
+        inverse = emit("UnsortedSegmentSum", numbers, order, count, shape=order.shape)
         results.append(reshape(inverse, sizes(as_tensor(ar))) if axis is None else inverse)
     if return_counts:
         results.append(np.diff(starts, append=np.size(order)))

@@ -10,6 +10,7 @@ import numpy as np
 from tensorlet._ext.kernels.algebra import tridiagonal
 from tensorlet._ext.vector import triangular
 from tensorlet.core import dtypes
+from tensorlet.core.blas import over_threads
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import UnimplementedError, require
 from tensorlet.ops import shapes, symbols
@@ -234,7 +235,10 @@ def _eig_shapes(matrix: Static, *, compute_v: bool) -> list[Sizes]:
 @_matrix_op("SelfAdjointEigV2(input: T; compute_v: bool = True) -> e: T, v: T", shape=_eig_shapes)
 def self_adjoint_eig(matrix: Array, *, compute_v: bool) -> tuple[Array, Array]:
     require(np.isfinite(np.tril(matrix)).all(), "the input must be finite")
-    return np.linalg.eigh(matrix) if compute_v else (np.linalg.eigvalsh(matrix), _NOT_COMPUTED)
+    if not compute_v:
+        return np.concatenate(over_threads(np.linalg.eigvalsh, matrix)), _NOT_COMPUTED
+    values, vectors = zip(*over_threads(np.linalg.eigh, matrix), strict=True)
+    return np.concatenate(values), np.concatenate(vectors)
 
 
 @_matrix_op(

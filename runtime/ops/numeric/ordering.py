@@ -83,7 +83,8 @@ def nth_element(x: Array, n: Array, *, reverse: bool) -> Array:
     rank = operands.integer(n, "n")
     require(x.ndim > 0 and 0 <= rank < x.shape[-1], f"shape {x.shape} has no element {rank}")
     position = -1 - rank if reverse else rank
-    return np.partition(x, position)[..., position]
+    keys = x.astype(np.int32) if x.itemsize < 4 else x  # NumPy selects among those with vectors
+    return np.partition(keys, position)[..., position]
 
 
 def _bisect(side: Literal["left", "right"], row: Array, values: Array) -> Array:
