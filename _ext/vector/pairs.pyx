@@ -17,7 +17,8 @@ from tensorlet._ext.vector.lanes cimport (
     LANES, bits, choose, first_lanes, from_bits, load, load_up_to, splat, store, store_up_to, vec,
 )
 from tensorlet._ext.vector.reducing cimport (
-    ADD, LARGEST, MULTIPLY, Fold, combine_lanes, divided, dvec, filled, fold_each, reduced_shape,
+    ADD, LARGEST, MULTIPLY, Fold, combine_lanes, difference, divided, filled, fold_each,
+    reduced_shape, repeated,
 )
 
 cpdef enum Term:
@@ -58,21 +59,21 @@ cdef struct Job:
 cdef inline vec term_of(Method method, vec x, vec y) noexcept nogil:
     if method.term == PRODUCT:
         return combine_lanes(MULTIPLY, method.words, x, y)
-    cdef vec difference = x - y if method.words == 1 else <vec>(<dvec>x - <dvec>y)
+    cdef vec gap = difference(x, y, method.words)
     if method.term == SQUARED_DIFFERENCE:
-        return combine_lanes(MULTIPLY, method.words, difference, difference)
+        return combine_lanes(MULTIPLY, method.words, gap, gap)
     if method.term == DISTANCE:
-        return from_bits(bits(difference) & ~bits(filled(-0.0, method.words)))
-    return exp(difference)
+        return from_bits(bits(gap) & ~bits(filled(-0.0, method.words)))
+    return exp(gap)
 
 
 cdef inline vec fold_in(Method method, vec totals, vec terms) noexcept nogil:
     return combine_lanes(method.fold, method.words, totals, terms)
 
 
-cdef inline const float* repeated(float* room, const float* value, int words) noexcept nogil:
+cdef inline const float* in_every_lane(float* room, const float* value, int words) noexcept nogil:
     """A vector of one value in memory, so that a step of 0 is all that tells it from a row."""
-    store(room, filled(value[0] if words == 1 else (<const double*>value)[0], words))
+    store(room, repeated(value, words))
     return room
 
 
@@ -121,11 +122,11 @@ cdef inline void fold_runs(
         for index in range(count, LANES // method.words):
             totals[index] = splat(0)
         for index in range(count if length <= LANES else 0):
-            partner = y if y_varies else repeated(room, y, method.words)
+            partner = y if y_varies else in_every_lane(room, y, method.words)
             totals[index] = first_terms(method, x, partner, length)
             x, y = x + length, y + y_apart
         for index in range(count if length > LANES else 0):
-            partner = y + first if y_varies else repeated(room, y, method.words)
+            partner = y + first if y_varies else in_every_lane(room, y, method.words)
             size = min(<int64_t>CHUNK_RUN, length - first)
             totals[index] = fold_run(method, x + first, partner, LANES * y_varies, size)
             first += CHUNK_RUN
@@ -147,7 +148,7 @@ cdef inline void fold_band(
     cdef int row
     if not across:
         for row in range(rows):
-            repeated(&room[row * LANES], y + row * down, method.words)
+            in_every_lane(&room[row * LANES], y + row * down, method.words)
         y, down = room, LANES
     while column < width:
         count = width - column

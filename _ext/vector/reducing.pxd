@@ -1,6 +1,6 @@
-# What the kernels that reduce along axes share.
+# Arithmetic on vectors of either precision, and what else the kernels that reduce share.
 #
-# Their vectors hold floats or doubles, as `words`, the floats that one element takes the room of,
+# The vectors hold floats or doubles, as `words`, the floats that one element takes the room of,
 # is 1 or 2. Pointers and lengths count such words, so that one set of loads and shuffles serves.
 
 from libc.stdint cimport int64_t
@@ -29,6 +29,14 @@ cdef enum Fold:
 
 cdef inline vec filled(double value, int words) noexcept nogil:
     return splat(value) if words == 1 else <vec>dsplat(value)
+
+
+cdef inline vec repeated(const float* element, int words) noexcept nogil:
+    return splat(element[0]) if words == 1 else <vec>dsplat((<const double*>element)[0])
+
+
+cdef inline vec difference(vec a, vec b, int words) noexcept nogil:
+    return a - b if words == 1 else <vec>(<dvec>a - <dvec>b)
 
 
 cdef inline vec divided(vec totals, int64_t divisor, int words) noexcept nogil:

@@ -121,3 +121,11 @@ def test_small_systems(seed, size, dtype):
     rhs = rng.random((3, size, 2)).astype(dtype)
     assert steps_of(np.linalg.solve, matrices, rhs, tolerance=1e-6) == ["MatrixSolve"]
     assert steps_of(np.linalg.inv, matrices, tolerance=1e-6) == ["MatrixInverse"]
+
+
+@given(st.data(), seeds, LENGTHS, FLOATS)
+def test_a_product_is_rounded_before_it_is_added(data, seed, length, dtype):
+    shapes = [data.draw(st.sampled_from([(), (length,), (2, 1)])) for _ in range(3)]
+    arrays = [awkward(seed + index, shape, dtype) for index, shape in enumerate(shapes)]
+    steps_of(lambda x, y, z: (z - x * 3) * y - (x * x + 0.1 * z), *arrays)
+    steps_of(lambda x, y, z: (0.3 * y - (z + 2) * x) * z + (5 * x + (y - 7)), *arrays)

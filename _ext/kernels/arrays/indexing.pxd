@@ -1,9 +1,10 @@
-# Reads the indices of gathers and scatters.
+# What gathers and scatters share.
 
 from libc.stdint cimport int64_t
 
-from tensorlet._ext.memory cimport scratch
-from tensorlet._ext.tensor cimport Call, Tensor, integer_at
+from tensorlet._ext.kernels.arrays.strided cimport copy_rows
+from tensorlet._ext.memory cimport allocate, may_overwrite, scratch
+from tensorlet._ext.tensor cimport Call, Tensor, integer_at, item_size, share
 from tensorlet._ext.threads cimport charge
 
 
@@ -43,3 +44,14 @@ cdef inline const int64_t* flat_rows(
 cdef inline int64_t owners_of(const Call* call, int64_t row_bytes) noexcept nogil:
     """Among how many threads to deal rows that are written. Short ones share cache lines."""
     return call.threads if row_bytes >= 256 else 1
+
+
+cdef inline int make_writable(Call* call, Tensor** inputs, Tensor* output) except -1 nogil:
+    """Fills an empty slot with the first input: itself if nothing else reads it, or else a copy."""
+    cdef const Tensor* x = inputs[0]
+    if may_overwrite(call, inputs, 0):
+        share(output, x)
+    else:
+        allocate(call, output, x.dtype, x.rank, x.shape)
+        copy_rows(call, output.data, 0, x.data, 0, 1, x.size * item_size(x.dtype))
+    return 0

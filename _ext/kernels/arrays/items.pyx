@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcmp, memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.arrays.strided cimport copy_rows
-from tensorlet._ext.memory cimport ALIGNMENT, allocate, may_overwrite, scratch
+from tensorlet._ext.kernels.arrays.indexing cimport make_writable
+from tensorlet._ext.memory cimport ALIGNMENT, allocate, scratch
 from tensorlet._ext.script cimport Order, Script, Sizes, add_order
 from tensorlet._ext.tensor cimport (
     INT32, MAX_RANK, Call, Tensor, extent, is_index, item_size, share,
@@ -133,16 +133,11 @@ cdef class SetItem(Indexing):
         )
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        cdef const Tensor* x = inputs[0]
         cdef Place place
         cdef int64_t offset = offset_of(&place) if self.fits(&place, inputs) else -1
         if offset < 0:
             return DECLINED
-        if may_overwrite(call, inputs, 0):
-            share(outputs, x)
-        else:
-            allocate(call, outputs, x.dtype, x.rank, x.shape)
-            copy_rows(call, outputs.data, 0, x.data, 0, 1, x.size * item_size(x.dtype))
+        make_writable(call, inputs, outputs)
         move(outputs.data + offset, inputs[1].data, place.item_bytes)
         return DONE
 

@@ -10,13 +10,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.arrays.indexing cimport flat_rows, owners_of
-from tensorlet._ext.kernels.arrays.strided cimport copy_rows, fill, is_plain, zero_of
+from tensorlet._ext.kernels.arrays.indexing cimport flat_rows, make_writable, owners_of
+from tensorlet._ext.kernels.arrays.strided cimport fill, is_plain, zero_of
 from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop
 from tensorlet._ext.kernels.operands cimport read_sizes
-from tensorlet._ext.memory cimport allocate, may_overwrite, scratch
+from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.script cimport LoopFunction
-from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor, extent, is_index, item_size, share
+from tensorlet._ext.tensor cimport MAX_RANK, Call, Tensor, extent, is_index, item_size
 from tensorlet._ext.threads cimport parallel_for
 
 cpdef enum Indices:
@@ -139,11 +139,7 @@ cdef class OnTensor(Kernel):
         cdef Tensor* operands[MOST_INPUTS]
         if not is_plain(x):
             return DECLINED
-        if may_overwrite(call, inputs, 0):
-            share(outputs, x)
-        else:
-            allocate(call, outputs, x.dtype, x.rank, x.shape)
-            copy_rows(call, outputs.data, 0, x.data, 0, 1, x.size * item_size(x.dtype))
+        make_writable(call, inputs, outputs)
         memcpy(operands, inputs, self.count * sizeof(Tensor*))
         operands[0] = outputs
         return self.writer.run(call, operands, NULL)

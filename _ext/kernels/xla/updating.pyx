@@ -3,12 +3,12 @@
 from libc.stdint cimport int64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
+from tensorlet._ext.kernels.arrays.indexing cimport make_writable
 from tensorlet._ext.kernels.arrays.strided cimport (
-    View, copy_rows, copy_view, is_plain, narrow, view_of,
+    View, copy_view, is_plain, narrow, view_of,
 )
 from tensorlet._ext.kernels.operands cimport is_index_vector
-from tensorlet._ext.memory cimport allocate, may_overwrite
-from tensorlet._ext.tensor cimport Call, Tensor, integer_at, item_size, same_shape, share
+from tensorlet._ext.tensor cimport Call, Tensor, integer_at, same_shape, share
 
 
 cdef class DynamicUpdateSlice(Kernel):
@@ -26,11 +26,7 @@ cdef class DynamicUpdateSlice(Kernel):
             share(outputs, update if update.size else x)
             return DONE
 
-        if may_overwrite(call, inputs, 0):
-            share(outputs, x)
-        else:
-            allocate(call, outputs, x.dtype, x.rank, x.shape)
-            copy_rows(call, outputs.data, 0, x.data, 0, 1, x.size * item_size(x.dtype))
+        make_writable(call, inputs, outputs)
         cdef View target, source
         cdef int64_t last_start
         view_of(&target, outputs)

@@ -78,10 +78,15 @@ def log_determinant(dy: tuple[Any, Any], x: Term, *, result: tuple[Term, Term]) 
     return scale[..., None, None] * ops.MatrixInverse(x, adjoint=True)
 
 
+def _through_matrix(db: Term, solution: Term, adjoint: bool) -> Term:
+    """The gradient of a system's matrix, given that of its right-hand side."""
+    return -(_outer(solution, db) if adjoint else _outer(db, solution))
+
+
 @gradient("MatrixSolve")
 def solve(dx: Term, a: Term, b: Term, *, adjoint: bool, result: Term) -> Gradients:
     db = ops.MatrixSolve(a, dx, adjoint=not adjoint)
-    return -(_outer(result, db) if adjoint else _outer(db, result)), db
+    return _through_matrix(db, result, adjoint), db
 
 
 @gradient("MatrixTriangularSolve")
@@ -89,7 +94,7 @@ def solve_triangular(
     dx: Term, a: Term, b: Term, *, lower: bool, adjoint: bool, result: Term
 ) -> Gradients:
     db = ops.MatrixTriangularSolve(a, dx, lower=lower, adjoint=not adjoint)
-    da = -(_outer(result, db) if adjoint else _outer(db, result))
+    da = _through_matrix(db, result, adjoint)
     band = (-1, 0) if lower else (0, -1)
     return unbroadcast(ops.MatrixBandPart(da, *band), a), unbroadcast(db, b)
 
@@ -124,7 +129,7 @@ def solve_banded(
     dx: Term, bands: Term, b: Term, *, lower: bool, adjoint: bool, result: Term
 ) -> Gradients:
     db = ops.BandedTriangularSolve(bands, dx, lower=lower, adjoint=not adjoint)
-    da = -(_outer(result, db) if adjoint else _outer(db, result))
+    da = _through_matrix(db, result, adjoint)
     width = shape(bands)[-2] - 1
     packed = ops.MatrixDiagPartV3(da, [-width, 0] if lower else [0, width], 0, align="LEFT_RIGHT")
     packed = ops.Reshape(packed, joined(shape(da)[:-2], shape(bands)[-2:]))

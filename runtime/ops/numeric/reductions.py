@@ -1,6 +1,5 @@
 """Ops that reduce dimensions to one value."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -140,35 +139,28 @@ def _search_axis(x: Array, dimension: Array) -> int:
     return axis
 
 
-def _native_search(smallest: bool, *, output_type: DType) -> Kernel:
-    from tensorlet._ext.vector.extremes import ArgExtreme
+def _declare_search(name: str, smallest: bool) -> None:
+    def native(*, output_type: DType) -> Kernel:
+        from tensorlet._ext.vector.extremes import ArgExtreme
 
-    return ArgExtreme(dtypes.number_of(output_type), smallest=smallest)
+        return ArgExtreme(dtypes.number_of(output_type), smallest=smallest)
 
-
-_position = functools.partial(
-    op,
-    shape=_position_shape,
-    types=dtypes.REALS | {"bool"},
-    widen=True,
-    native_types=operands.NARROW_AS_INT32,
-)
-
-
-# TensorFlow's search starts from the most extreme finite number, so NaN never wins.
-@_position(
-    "ArgMax(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
-    native=lambda *, output_type: _native_search(False, output_type=output_type),
-)
-def argmax(x: Array, dimension: Array) -> Any:
-    candidates = np.fmax(x, np.finfo(x.dtype).min) if x.dtype.kind == "f" else x
-    return candidates.argmax(_search_axis(x, dimension))
+    @op(
+        f"{name}(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
+        shape=_position_shape,
+        native=native,
+        types=dtypes.REALS | {"bool"},
+        widen=True,
+        native_types=operands.NARROW_AS_INT32,
+    )
+    def kernel(x: Array, dimension: Array) -> Any:
+        """TensorFlow's search starts from the most extreme finite number, so NaN never wins."""
+        axis = _search_axis(x, dimension)
+        if x.dtype.kind == "f":
+            limits = np.finfo(x.dtype)
+            x = np.fmin(x, limits.max) if smallest else np.fmax(x, limits.min)
+        return x.argmin(axis) if smallest else x.argmax(axis)
 
 
-@_position(
-    "ArgMin(input: T, dimension: Tidx; output_type: type = int64) -> output: output_type",
-    native=lambda *, output_type: _native_search(True, output_type=output_type),
-)
-def argmin(x: Array, dimension: Array) -> Any:
-    candidates = np.fmin(x, np.finfo(x.dtype).max) if x.dtype.kind == "f" else x
-    return candidates.argmin(_search_axis(x, dimension))
+_declare_search("ArgMax", smallest=False)
+_declare_search("ArgMin", smallest=True)
