@@ -1,7 +1,6 @@
 """Ordinary NumPy programs, with and without the decorator: ours, and the shared suite's."""
 
 import copy
-import dataclasses
 import runpy
 import statistics
 import time
@@ -65,12 +64,10 @@ class Enlarging:
         return self.rng.integers(low, high, self.shape(size), dtype)
 
 
-def with_floats(value, dtype):
-    if dataclasses.is_dataclass(value):
-        return type(value)(**with_floats(vars(value), dtype))
-    if isinstance(value, tuple | dict):
-        return nest.map_structure(lambda leaf: with_floats(leaf, dtype), value)
-    return value.astype(dtype) if np.ndim(value) and value.dtype.kind == "f" else value
+def with_floats(given, dtype):
+    return nest.map_structure(
+        lambda x: x.astype(dtype) if np.ndim(x) and x.dtype.kind == "f" else x, given
+    )
 
 
 def cases(size, dtype):
@@ -98,13 +95,14 @@ def least_seconds(function, given):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("size", SIZES)
 def test_programs(size, dtype, capsys):
-    speedups, lines = {}, [""]
-    for name, program, given in cases(size, dtype):
-        plain, ours = (least_seconds(each, given) for each in (program, tl.function(program)))
-        speedups[name] = plain / ours
-        lines.append(f"{name:24}{plain * 1e6:10.1f} us{ours * 1e6:10.1f} us{plain / ours:7.2f}x")
+    # One side after the other, since the threads of each go on spinning after a call.
+    ours = {name: least_seconds(tl.function(f), given) for name, f, given in cases(size, dtype)}
+    plain = {name: least_seconds(f, given) for name, f, given in cases(size, dtype)}
+    speedups = {name: plain[name] / ours[name] for name in ours}
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=speedups.get)
     with capsys.disabled():
-        print(*lines, sep="\n")
+        print(f"\n{'':24}{'NumPy, us':>12}{'tensorlet':>12}")
+        for name, speedup in speedups.items():
+            print(f"{name:24}{plain[name] * 1e6:12.1f}{ours[name] * 1e6:12.1f}{speedup:7.2f}x")
         print(f"{size} {dtype.__name__}: mean {mean:.2f}x, least {speedups[worst]:.2f}x ({worst})")
     assert mean >= LEAST_MEAN_ON_SMALL if size == "small" else speedups[worst] >= LEAST_ON_LARGE

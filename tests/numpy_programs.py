@@ -274,3 +274,39 @@ def mandelbrot(real, imaginary):
         x, y = np.where(inside, x * x - y * y + real, x), np.where(inside, 2 * x * y + imaginary, y)
         rounds += inside
     return rounds
+
+
+@program(lambda rng, n: (rng.lognormal(size=(n * 8, 12)),))
+def robust_outliers(readings):
+    median = np.median(readings, axis=0)
+    low, high = np.percentile(readings, [25, 75], axis=0)
+    scores = np.abs(readings - median) / (high - low)
+    worst = np.argsort(scores.max(axis=1))[-5:]
+    return worst, (scores > 3).mean(axis=0), np.clip(readings, low, high).std(axis=0)
+
+
+@program(lambda rng, n: (rng.uniform(4, 5, n * 8), rng.normal(size=n * 8)))
+def tridiagonal_sweep(diagonal, rhs):
+    n = len(rhs)
+    upper, x = np.zeros_like(rhs), np.zeros_like(rhs)
+    upper[0], x[0] = -1 / diagonal[0], rhs[0] / diagonal[0]
+    for i in range(1, n):
+        pivot = diagonal[i] + upper[i - 1]
+        upper[i] = -1 / pivot
+        x[i] = (rhs[i] + x[i - 1]) / pivot
+    for i in range(n - 2, -1, -1):
+        x[i] -= upper[i] * x[i + 1]
+    return x
+
+
+@program(lambda rng, n: (rng.uniform(0, 5, n), rng.normal(size=n), rng.uniform(0, 5, n)))
+def gaussian_process(seen, values, wanted):
+    def kernel(a, b):
+        return np.exp(-0.5 * np.subtract.outer(a, b) ** 2)
+
+    covariance = kernel(seen, seen) + 0.1 * np.eye(len(seen), dtype=seen.dtype)
+    factor = np.linalg.cholesky(covariance)
+    cross = kernel(wanted, seen)
+    weights = np.linalg.solve(covariance, values)
+    variance = 1 - np.einsum("ij,ji->i", cross, np.linalg.solve(covariance, cross.T))
+    return cross @ weights, variance, -values @ weights / 2 - np.log(np.diag(factor)).sum()

@@ -78,10 +78,10 @@ cdef inline const float* in_every_lane(float* room, const float* value, int word
 
 
 cdef inline vec first_terms(
-    Method method, const float* x, const float* y, int count
+    Method method, const float* x, const float* y, bint y_varies, int count
 ) noexcept nogil:
-    cdef vec terms = term_of(method, load_up_to(x, count), load_up_to(y, count))
-    return choose(first_lanes(count), terms, splat(0))
+    cdef vec partners = load_up_to(y, count) if y_varies else repeated(y, method.words)
+    return choose(first_lanes(count), term_of(method, load_up_to(x, count), partners), splat(0))
 
 
 cdef inline vec fold_run(
@@ -101,7 +101,9 @@ cdef inline vec fold_run(
     while end - x > LANES:
         totals[0] = fold_in(method, totals[0], term_of(method, load(x), load(y)))
         x, y = x + LANES, y + y_step
-    return fold_in(method, totals[0], first_terms(method, x, y, end - x)) if x < end else totals[0]
+    if x < end:
+        return fold_in(method, totals[0], first_terms(method, x, y, y_step != 0, end - x))
+    return totals[0]
 
 
 cdef inline void fold_runs(
@@ -122,8 +124,7 @@ cdef inline void fold_runs(
         for index in range(count, LANES // method.words):
             totals[index] = splat(0)
         for index in range(count if length <= LANES else 0):
-            partner = y if y_varies else in_every_lane(room, y, method.words)
-            totals[index] = first_terms(method, x, partner, length)
+            totals[index] = first_terms(method, x, y, y_varies, length)
             x, y = x + length, y + y_apart
         for index in range(count if length > LANES else 0):
             partner = y + first if y_varies else in_every_lane(room, y, method.words)
@@ -143,7 +144,7 @@ cdef inline void fold_band(
 ) noexcept nogil:
     cdef float room[BAND_ROWS * LANES]
     cdef int64_t pitch = job.sizes.inner * method.words, down = job.y_steps.length, column = 0
-    cdef int64_t across = LANES if job.y_steps.inner else 0, count
+    cdef int64_t across = LANES if job.y_steps.inner else 0, count, y_count
     cdef vec terms, band = splat(0)
     cdef int row
     if not across:
@@ -152,9 +153,10 @@ cdef inline void fold_band(
         y, down = room, LANES
     while column < width:
         count = width - column
+        y_count = count if across else LANES  # a masked load would wait for the store above
         for row in range(rows):
             terms = load_up_to(x + row * pitch + column, count)
-            terms = term_of(method, terms, load_up_to(y + row * down, count))
+            terms = term_of(method, terms, load_up_to(y + row * down, y_count))
             band = fold_in(method, band, terms) if row else terms
         store(totals + column, fold_in(method, load(totals + column), band))
         column, y = column + LANES, y + across

@@ -129,3 +129,31 @@ def test_a_product_is_rounded_before_it_is_added(data, seed, length, dtype):
     arrays = [awkward(seed + index, shape, dtype) for index, shape in enumerate(shapes)]
     steps_of(lambda x, y, z: (z - x * 3) * y - (x * x + 0.1 * z), *arrays)
     steps_of(lambda x, y, z: (0.3 * y - (z + 2) * x) * z + (5 * x + (y - 7)), *arrays)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32, np.float16])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_large_narrow_reductions(dtype, axis):
+    x = np.random.default_rng(0).integers(-100, 30, (301, 333)).astype(dtype)
+    total = x.sum(axis, np.float64)
+    for name, want in {"Sum": total, "Mean": total / x.shape[axis]}.items():
+        want = (want if dtype == np.float16 else want.astype(np.int64)).astype(dtype)
+        reduce = tl.function(lambda x, axis, op=name: getattr(tl.raw_ops, op)(input=x, axis=axis))
+        any_size = reduce.get_concrete_function(tl.TensorSpec([None, None], dtype), axis)
+        for got in reduce(x, axis), reduce(x, np.array(axis, np.int32)), any_size(x, axis):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+@given(seeds, LENGTHS, FLOATS, st.integers(0, 1))
+def test_running_sums_of_exponentials(seed, length, dtype, axis):
+    x = awkward(seed, (length, 3), dtype)
+    got = tl.function(lambda x: tl.raw_ops.CumulativeLogsumexp(x=x, axis=axis))(x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(got, np.logaddexp.accumulate(x, axis), 1e-4, 1e-5, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(301, 8, 8), (3, 101, 8, 8), (0, 8, 8), (8, 8)])
+def test_batches_of_eigenproblems(shape):
+    x = np.random.default_rng(0).random(shape)
+    steps_of(np.linalg.eigvalsh, x, tolerance=1e-9)
+    steps_of(lambda x: abs(np.linalg.eigh(x)[1]), x, tolerance=1e-9)

@@ -15,12 +15,16 @@ SHARED = runpy.run_path(str(SUITE))["PROGRAMS"] if SUITE.exists() else {}
 
 
 def check_saved(program, given, folder):
-    module = tl.Module()
-    module.f = tl.function(program, [tl.TensorSpec.from_tensor(x) for x in given])
+    """TensorFlow runs the saved program. It takes the arrays, whatever structures held them."""
+    arrays, module = [np.asarray(x) for x in nest.flatten(given)], tl.Module()
+    module.f = tl.function(
+        lambda *flat: nest.flatten(program(*nest.pack_sequence_as(given, flat))),
+        [tl.TensorSpec.from_tensor(x) for x in arrays],
+    )
     tl.save(module, folder)
-    got = tf.saved_model.load(str(folder)).f(*map(tf.constant, given))
+    got = tf.saved_model.load(str(folder)).f(*map(tf.constant, arrays))
     want = nest.flatten(program(*given))
-    assert_like_numpy([x.numpy() for x in tf.nest.flatten(got)], want, 1e-6)
+    assert_like_numpy([x.numpy() for x in got], want, 1e-6)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -37,5 +41,4 @@ def test_shared_program(name, tmp_path):
     program, make = SHARED[name]
     calls = [make(np.random.default_rng(seed)) for seed in range(2)]
     check_like_plain(program, *calls, tolerance=1e-6)
-    if all(isinstance(x, np.ndarray) for x in calls[0]):
-        check_saved(program, calls[0], tmp_path)
+    check_saved(program, calls[0], tmp_path)

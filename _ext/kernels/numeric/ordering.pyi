@@ -1,7 +1,9 @@
+import numpy as np
+
 from tensorlet._ext.kernel import Kernel
 
 class Scan(Kernel):
-    def __init__(self, *, multiplies: bool, exclusive: bool, reverse: bool) -> None: ...
+    def __init__(self, combine: np.ufunc, *, exclusive: bool, reverse: bool) -> None: ...
 
 class Bucketize(Kernel):
     def __init__(self, boundaries: tuple[float, ...]) -> None: ...

@@ -1,6 +1,6 @@
 """Ops that walk along an axis in order: running sums, and sorting values into bins."""
 
-from libc.math cimport isnan
+from libc.math cimport INFINITY, M_LN2, exp, fabs, isnan, log1p
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memset
 
@@ -33,11 +33,12 @@ cdef enum:
 cdef enum Work:
     SUMS
     PRODUCTS
+    LOG_SUMS  # of floats' exponentials
     BUCKETS
     PLACES
 
 cdef struct Job:
-    Work work
+    int work
     const Tensor* x  # for a scan, seen as (outer, length, inner)
     Tensor* outputs
     int64_t length  # for a search, of a row of boundaries
@@ -51,26 +52,38 @@ cdef inline bint is_number(const Tensor* tensor) noexcept nogil:
     return tensor.dtype in (FLOAT32, FLOAT64, INT32, INT64)
 
 
+cdef inline double add_logarithms(double a, double b) noexcept nogil:
+    if a == b:  # as infinities may be
+        return a + M_LN2
+    return (a if a > b else b) + log1p(exp(-fabs(a - b)))
+
+
 cdef inline void accumulate_columns(
     number* target, const number* source, int64_t length, int64_t stride, int64_t width,
-    bint exclusive, bint multiplies,
+    bint exclusive, int work,
 ) noexcept nogil:
     cdef number totals[SCAN_COLUMNS]
     cdef number before, value
     cdef int64_t row, column
     for column in range(width):
-        totals[column] = multiplies
+        totals[column] = work == PRODUCTS
+        if (number is float or number is double) and work == LOG_SUMS:
+            totals[column] = <number>-INFINITY
     for row in range(length):
         for column in range(width):
             before = totals[column]
             value = source[row * stride + column]
-            totals[column] = before * value if multiplies else before + value
+            if (number is float or number is double) and work == LOG_SUMS:
+                totals[column] = <number>add_logarithms(before, value)
+            else:
+                totals[column] = before * value if work == PRODUCTS else before + value
             target[row * stride + column] = before if exclusive else totals[column]
 
 
-cdef void accumulate(const Job* job, const number* x, int64_t start, int64_t stop) noexcept nogil:
+cdef inline void accumulate(
+    const Job* job, int work, const number* x, int64_t start, int64_t stop
+) noexcept nogil:
     cdef number* sums = <number*>job.outputs.data
-    cdef bint multiplies = job.work == PRODUCTS
     cdef int64_t stride = -job.inner if job.reverse else job.inner
     cdef int64_t first_row = job.length - 1 if job.reverse else 0, column, width, offset
     while start < stop:
@@ -79,11 +92,11 @@ cdef void accumulate(const Job* job, const number* x, int64_t start, int64_t sto
         offset = (start - column) * job.length + first_row * job.inner + column
         if width == 1:  # as a constant, this keeps the total in a register
             accumulate_columns(
-                sums + offset, x + offset, job.length, stride, 1, job.exclusive, multiplies
+                sums + offset, x + offset, job.length, stride, 1, job.exclusive, work
             )
         else:
             accumulate_columns(
-                sums + offset, x + offset, job.length, stride, width, job.exclusive, multiplies
+                sums + offset, x + offset, job.length, stride, width, job.exclusive, work
             )
         start += width
 
@@ -135,8 +148,12 @@ cdef inline void do_work(
         count_boundaries(job, <const float*>job.boundaries, x, start, stop, False)
     elif job.work == PLACES:
         find_places(job, x, start, stop)
+    elif job.work == LOG_SUMS:
+        accumulate(job, LOG_SUMS, x, start, stop)
+    elif job.work == PRODUCTS:
+        accumulate(job, PRODUCTS, x, start, stop)
     else:
-        accumulate(job, x, start, stop)
+        accumulate(job, SUMS, x, start, stop)
 
 
 cdef void run_job(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
@@ -152,12 +169,14 @@ cdef void run_job(void* context, int64_t start, int64_t stop, int worker) noexce
 
 
 cdef class Scan(Kernel):
-    cdef Work work
+    """`combine` is the ufunc that it accumulates."""
+
+    cdef int work
     cdef bint exclusive
     cdef bint reverse
 
-    def __init__(self, *, bint multiplies, bint exclusive, bint reverse):
-        self.work = PRODUCTS if multiplies else SUMS
+    def __init__(self, combine, *, bint exclusive, bint reverse):
+        self.work = {"add": SUMS, "multiply": PRODUCTS, "logaddexp": LOG_SUMS}[combine.__name__]
         self.exclusive = exclusive
         self.reverse = reverse
 
@@ -171,8 +190,9 @@ cdef class Scan(Kernel):
             self.work, x, outputs, x.shape[axis], extent(x, axis + 1, x.rank), self.reverse,
             self.exclusive, NULL,
         )
+        cdef double cost = 30 if self.work == LOG_SUMS else 0.5
         if x.size:
-            parallel_for(call, run_job, &job, x.size // job.length, 0.5 * job.length)
+            parallel_for(call, run_job, &job, x.size // job.length, cost * job.length)
         return DONE
 
 

@@ -1,5 +1,7 @@
 """Rules that choose the remaining kernels, and that undo canonical forms which cost a step."""
 
+import math
+
 import numpy as np
 
 from tensorlet._ext.kernels.arrays import routing
@@ -94,13 +96,20 @@ def squared_difference(rewriter: Rewriter, node: Node) -> Value | None:
 
 @rule("Sum", "Mean", "Prod")
 def widen_apart(rewriter: Rewriter, node: Node) -> Value | None:
-    """The kernel would convert all of a narrow input first. In a region, a slab at a time is."""
-    x, axes = node.inputs
+    """The kernel would convert all of a narrow input first. A region converts it slab by slab."""
+    x, axes = node.inputs[0], reduced_axes(node)
     working = node.op.native_types.get(dtypes.name_of(x.dtype))
-    if working not in (dtypes.FLOAT32, dtypes.INT32) or element_count(x.shape) < _LEAST_WIDENED:
+    if working is None or not axes or not x.shape or element_count(x.shape) < _LEAST_WIDENED:
         return None
-    wide = rewriter.emit("Cast", x, DstT=working)
-    total = rewriter.emit(node.op, wide, axes, keep_dims=node.attrs["keep_dims"])
+    # The truncated means of slabs would not give that of the whole.
+    divides = node.op.name == "Mean" and working.kind == "i"
+    count = element_count(tuple(x.shape[axis] for axis in axes))
+    if divides and not 0 < count < math.inf:
+        return None
+    op, wide = "Sum" if divides else node.op, rewriter.emit("Cast", x, DstT=working)
+    total = rewriter.emit(op, wide, node.inputs[1], keep_dims=node.attrs["keep_dims"])
+    if divides:
+        total = rewriter.emit("TruncateDiv", total, rewriter.array(count, working))
     return rewriter.emit("Cast", total, DstT=x.dtype)
 
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from tensorlet._ext.kernels.numeric import ordering as kernels
+from tensorlet._ext.kernels.numeric.ordering import Scan
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.ops import operands, shapes
@@ -27,21 +27,17 @@ def _scan(
     return result
 
 
-def _native(multiplies: bool, *, exclusive: bool, reverse: bool) -> kernels.Scan:
-    return kernels.Scan(multiplies=multiplies, exclusive=exclusive, reverse=reverse)
+def _declare(name: str, combine: np.ufunc, start: float, types: frozenset[str]) -> None:
+    op(
+        f"{name}(x: T, axis: Tidx; exclusive: bool = False, reverse: bool = False) -> out: T",
+        shape=shapes.same,
+        native=lambda *, exclusive, reverse: Scan(combine, exclusive=exclusive, reverse=reverse),
+        types=types,
+        widen=True,
+        native_types=operands.NARROW_AS_INT32,
+    )(functools.partial(_scan, combine, start))
 
 
-_REST = "axis: Tidx; exclusive: bool = False, reverse: bool = False) -> out: T"
-_declare = functools.partial(
-    op, shape=shapes.same, types=dtypes.NUMBERS, widen=True, native_types=operands.NARROW_AS_INT32
-)
-
-_declare(f"Cumsum(x: T, {_REST}", native=functools.partial(_native, False))(
-    functools.partial(_scan, np.add, 0)
-)
-_declare(f"Cumprod(x: T, {_REST}", native=functools.partial(_native, True))(
-    functools.partial(_scan, np.multiply, 1)
-)
-_declare(f"CumulativeLogsumexp(x: T, {_REST}", types=dtypes.FLOATS)(
-    functools.partial(_scan, np.logaddexp, -math.inf)
-)
+_declare("Cumsum", np.add, 0, dtypes.NUMBERS)
+_declare("Cumprod", np.multiply, 1, dtypes.NUMBERS)
+_declare("CumulativeLogsumexp", np.logaddexp, -math.inf, dtypes.FLOATS)
