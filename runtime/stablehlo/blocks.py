@@ -89,7 +89,7 @@ def as_callee(source: Block, captures: Sequence[Tensor] = ()) -> Callee:
     return Callee(Function.from_graph(label, graph))
 
 
-class Loop(NamedTuple):
+class RecordedLoop(NamedTuple):
     """Its two blocks share their parameters."""
 
     test: Block
@@ -115,11 +115,13 @@ def record_loop(
     body: Body,
     initial: Sequence[Tensor],
     shapes: Sequence[Extents] | None = None,
-) -> Loop:
+) -> RecordedLoop:
     """`shapes` hold on every turn. By default they are the initial ones."""
     shapes = [each.sizes for each in initial] if shapes is None else shapes
     state = [Tensor(x.dtype, tuple(sizes)) for x, sizes in zip(initial, shapes, strict=True)]
-    return Loop(record(lambda *state: [condition(*state)], state), record(body, state), initial)
+    return RecordedLoop(
+        record(lambda *state: [condition(*state)], state), record(body, state), initial
+    )
 
 
 def loop(

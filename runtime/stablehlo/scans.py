@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tensorlet.core import dtypes
 from tensorlet.stablehlo.arrays import expand, reshape
-from tensorlet.stablehlo.blocks import Loop, loop
+from tensorlet.stablehlo.blocks import RecordedLoop, loop
 from tensorlet.stablehlo.formulas import copy_step
 from tensorlet.stablehlo.sizes import as_size, items, sizes_of
 from tensorlet.stablehlo.tensors import Extents, Size, Step, Tensor, emit, emit_sized, known
@@ -70,7 +70,7 @@ class _Counter(NamedTuple):
         return self.direction(first) if all(start == 0 for start in others) else None
 
 
-def _find_counter(found: Loop) -> _Counter | None:
+def _find_counter(found: RecordedLoop) -> _Counter | None:
     test, turn, initial = found
     (verdict,) = test.results
     if len(test.steps) != 1 or verdict.op != "Less" or verdict.inputs[1] in turn.parameters:
@@ -86,7 +86,7 @@ def _in_order(rows: Tensor, direction: int) -> Tensor:
     return rows if direction == _FORWARDS else emit("ReverseV2", rows, [0])
 
 
-def with_lists(found: Loop) -> Sequence[Tensor]:
+def with_lists(found: RecordedLoop) -> Sequence[Tensor]:
     """Emits a loop, with lists for the tensors that it reads or fills row by row."""
     counter = _find_counter(found)
     if counter is None or counter.variable.dtype != dtypes.INT32:
@@ -112,7 +112,7 @@ def with_lists(found: Loop) -> Sequence[Tensor]:
 
 
 def _emit_with_lists(
-    found: Loop, counter: _Counter, sources: dict[Step, Tensor], filled: dict[Tensor, int]
+    found: RecordedLoop, counter: _Counter, sources: dict[Step, Tensor], filled: dict[Tensor, int]
 ) -> list[Tensor]:
     parameters, steps, results = found.turn
 

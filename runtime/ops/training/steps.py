@@ -1,6 +1,6 @@
-"""Makes the kernels of an optimizer from its rule, for resources and TF1 references alike.
+"""Makes the kernels of an optimizer from its arithmetic, for resources and TF1 references alike.
 
-A rule is arithmetic on arrays: it takes the values of the variable and its slots, then the op's
+That is a function of arrays: it takes the values of the variable and its slots, then the op's
 other inputs, and returns the new values. A sparse step applies it to the indexed rows.
 """
 
@@ -24,15 +24,15 @@ from tensorlet.ops.signature import parse
 from tensorlet.ops.state.variables import as_cell, on_variables
 
 Values: TypeAlias = tuple[Array, ...]
-Rule: TypeAlias = Callable[..., Values]
+Arithmetic: TypeAlias = Callable[..., Values]
 
 _BLOCK = 1 << 14
-"""Elements updated at a time, few enough for a rule's temporaries to stay in cache."""
+"""Elements updated at a time, few enough for their temporaries to stay in cache."""
 
 
 class _Step:
-    def __init__(self, rule: Rule, declaration: str) -> None:
-        self.func = rule  # as in a partial, the attributes that this names are passed on
+    def __init__(self, arithmetic: Arithmetic, declaration: str) -> None:
+        self.func = arithmetic  # as in a partial, the attributes that this names are passed on
         inputs = parse(declaration).inputs
         self.cell_count = sum(arg.is_reference or arg.dtype is dtypes.RESOURCE for arg in inputs)
         self.names = [arg.name for arg in inputs[self.cell_count :]]
@@ -87,21 +87,23 @@ def _check_shapes(values: Sequence[Array], gradient: Array, indices: Array | Non
 
 
 def _update_part(
-    update: Rule, drafts: Sequence[Array], part: slice | Array, gradient: Array
+    update: Arithmetic, drafts: Sequence[Array], part: slice | Array, gradient: Array
 ) -> None:
     updated = update([draft[part] for draft in drafts], gradient)
     for draft, new_part in zip(drafts, updated, strict=True):
         draft[part] = new_part
 
 
-def _update_all(update: Rule, drafts: Sequence[Array], gradient: Array) -> None:
+def _update_all(update: Arithmetic, drafts: Sequence[Array], gradient: Array) -> None:
     flat_drafts, flat_gradient = [draft.ravel() for draft in drafts], gradient.ravel()
     for start in range(0, gradient.size, _BLOCK):
         block = slice(start, start + _BLOCK)
         _update_part(update, flat_drafts, block, flat_gradient[block])
 
 
-def _update_rows(update: Rule, drafts: Sequence[Array], gradient: Array, indices: Array) -> None:
+def _update_rows(
+    update: Arithmetic, drafts: Sequence[Array], gradient: Array, indices: Array
+) -> None:
     for positions in _rounds_without_repeats(indices):
         _update_part(update, drafts, indices[positions], gradient[positions])
 
@@ -147,10 +149,10 @@ def _native(
     return on_variables(declaration, _writer(step, T, **options), T)
 
 
-def optimizer(*declarations: str) -> Callable[[Rule], Rule]:
-    def declare(rule: Rule) -> Rule:
+def optimizer(*declarations: str) -> Callable[[Arithmetic], Arithmetic]:
+    def declare(arithmetic: Arithmetic) -> Arithmetic:
         for declaration in declarations:
-            step = _Step(rule, declaration)
+            step = _Step(arithmetic, declaration)
             native = functools.partial(_native, step, declaration)
             op(
                 declaration,
@@ -159,6 +161,6 @@ def optimizer(*declarations: str) -> Callable[[Rule], Rule]:
                 types=dtypes.INEXACT,
                 effect=Effect.WRITES,
             )(step)
-        return rule
+        return arithmetic
 
     return declare

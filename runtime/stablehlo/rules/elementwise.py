@@ -11,8 +11,8 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.errors import UnimplementedError
 from tensorlet.stablehlo.arrays import broadcast_to, unbroadcast
-from tensorlet.stablehlo.rules.expansions import as_erfc, as_sigmoid
-from tensorlet.stablehlo.rules.table import RULES, Rule, Translate, rule
+from tensorlet.stablehlo.rules.spelled_out import as_erfc, as_sigmoid
+from tensorlet.stablehlo.rules.table import RULES, Translate, Translation, rule
 from tensorlet.stablehlo.sizes import sizes_of
 from tensorlet.stablehlo.tensors import (
     Tensor,
@@ -69,7 +69,7 @@ def pointwise(kind: str, *, widens: bool = True) -> Callable[[Translate], Transl
                 return narrowed
             return broadcast_to(narrowed, sizes_of(whole[0]))
 
-        RULES[kind] = Rule(on_compact_operands, (*keywords, "dtype"))
+        RULES[kind] = Translation(on_compact_operands, (*keywords, "dtype"))
         return translate
 
     return register

@@ -41,19 +41,19 @@ class Context(Protocol):
         """One of the module's."""
 
 
-class Rule(NamedTuple):
+class Translation(NamedTuple):
     translate: Callable[..., Any]
     keywords: tuple[str, ...]
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, Translation] = {}
 
 
 def rule(*kinds: str) -> Callable[[Translate], Translate]:
     def register(translate: Translate) -> Translate:
         parameters = inspect.signature(translate).parameters.values()
         keywords = tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
-        RULES.update(dict.fromkeys(kinds, Rule(translate, keywords)))
+        RULES.update(dict.fromkeys(kinds, Translation(translate, keywords)))
         return translate
 
     return register
