@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import keras
+import numpy as np
 import recording
 import tensorflow as tf
 from models import MODELS, Model
@@ -47,6 +48,19 @@ def build(folder: Path, scratch: Path) -> None:
 
 
 def to_onnx(folder: Path, scratch: Path) -> None:
+    from tf2onnx.handler import tf_op
+
+    @tf_op("Erfc")
+    class Erfc:
+        """ONNX lacks it, which would shut ONNX Runtime out of every model with a GELU."""
+
+        @classmethod
+        def version_9(cls, graph, node, **_):
+            one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+            erf = graph.make_node("Erf", node.input)
+            node.type = "Sub"
+            graph.replace_inputs(node, [*one.output, *erf.output])
+
     sys.argv[1:] = [f"--saved-model={scratch}/model", f"--output={folder}/model.onnx", "--opset=18"]
     runpy.run_module("tf2onnx.convert", run_name="__main__")
 

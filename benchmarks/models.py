@@ -135,7 +135,7 @@ def unet() -> Model:
 
 
 def transformer(width: int = 384, heads: int = 12) -> Model:
-    def gelu(x):  # Keras's needs Erfc, which would shut ONNX Runtime out
+    def gelu(x):  # the spelling that ONNX Runtime fuses
         return 0.5 * x * (1.0 + tf.math.erf(x / 2**0.5))
 
     tokens = keras.Input((None,), dtype="int32")
