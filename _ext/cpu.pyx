@@ -17,6 +17,12 @@ cdef extern from *:
     #define cpu_has(feature) 0
     #define has_avx_vnni() 0
     #endif
+    #include <unistd.h>
+    #if defined(_SC_LEVEL1_DCACHE_SIZE)
+    #define FIRST_CACHE_BYTES sysconf(_SC_LEVEL1_DCACHE_SIZE)
+    #else
+    #define FIRST_CACHE_BYTES 0
+    #endif
     #if defined(__aarch64__) && defined(__linux__)
     #include <sys/auxv.h>
     #define HAS_NEON_DOT ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
@@ -32,6 +38,7 @@ cdef extern from *:
     bint HAS_AVX512_VNNI 'cpu_has("avx512vnni")'
     bint HAS_AVX_VNNI "has_avx_vnni()"
     bint HAS_NEON_DOT
+    long FIRST_CACHE_BYTES
 
 
 def instruction_sets():
@@ -49,3 +56,8 @@ def has_dot_products(instruction_set):
 def has_short_products():
     """Whether one instruction multiplies pairs of 16-bit integers, and adds each pair."""
     return IS_X86
+
+
+def first_cache_bytes():
+    """The size of a core's L1 cache for data, or zero where the C library does not tell."""
+    return FIRST_CACHE_BYTES

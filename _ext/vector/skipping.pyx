@@ -1,23 +1,26 @@
 """A matrix multiply that skips the zeros of its left operand: after a ReLU, half or more of it.
 
-Rows have their zeros in different places, so they go one at a time, and each multiply has to load
-its weight. That is fast only while a small block of the weights stays in the L1 cache.
+Rows have their zeros in different places, so a weight that is loaded serves one row, or those of a
+band of three that need it. That is fast only while a block of the weights stays in the L1 cache.
 """
 
 from tensorlet._ext.bits cimport count_bits, lowest_bit
 from tensorlet._ext.vector.epilogue cimport Epilogue, finish_sums
 from tensorlet._ext.vector.gemm cimport Run, locate
-from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, load, prefetch, splat
+from tensorlet._ext.vector.lanes cimport LINE, PANEL_VECTORS, in_register, load, prefetch, splat
+
+from tensorlet._ext.cpu import first_cache_bytes
 
 cdef enum:
-    SLICE_DEPTH = 48  # at most 24 KiB of weights
+    TALL_BAND = 3  # rows; they take seven loops, whose ends cannot be predicted, in place of three
     WIDEST_PANEL = PANEL_VECTORS * LANES
-    BLOCK_FLOATS = SLICE_DEPTH * WIDEST_PANEL
     GROUP_PANELS = GROUP_VECTORS // PANEL_VECTORS
     SAMPLES = 16
     SAMPLE_LENGTH = 32
-    MOST_NONZERO = 65  # per cent; the two ways tie at about 75
     LEAST_WORK = 1 << 19  # multiplications; for less, even the sampling shows
+
+cdef bint HAS_TALL_BANDS = LANES == 16 and first_cache_bytes() >= 48 << 10
+cdef int MOST_NONZERO = 72 if HAS_TALL_BANDS else 65  # per cent; a little below where the ways tie
 
 cdef struct Block:
     const float* left
@@ -56,20 +59,38 @@ cdef bint is_worth_skipping(const Product* product, int64_t depth) noexcept nogi
     return 100 * nonzero * computed < MOST_NONZERO * SAMPLES * SAMPLE_LENGTH * vectors
 
 
+cdef inline int slice_depth(int band) noexcept nogil:
+    """For 32 or 24 KiB of weights."""
+    return 64 if band == TALL_BAND else 48
+
+
 cdef inline void add_nonzero(
-    vec* sums, const float** panels, const float* row, uint64_t remaining
+    vec sums[][GROUP_VECTORS], const float** panels, const float** left, const uint64_t* nonzero,
+    int band, int takers,
 ) noexcept nogil:
+    """Adds the weights that are needed by just those rows that have a bit in `takers`."""
+    cdef uint64_t remaining = ~(<uint64_t>0)
     cdef size_t index
-    cdef const float* weights
-    cdef int panel, vector
+    cdef vec factors[TALL_BAND]
+    cdef vec weights
+    cdef const float* start
+    cdef int row, panel, vector
+    for row in range(band):
+        remaining &= nonzero[row] if takers >> row & 1 else ~nonzero[row]
     while remaining:
         index = lowest_bit(remaining)
         remaining &= remaining - 1
+        for row in range(band):
+            factors[row] = splat(left[row][index])
         for panel in range(GROUP_PANELS):
-            weights = panels[panel] + index * WIDEST_PANEL
+            start = panels[panel] + index * WIDEST_PANEL
             for vector in range(PANEL_VECTORS):
-                sums[panel * PANEL_VECTORS + vector] += splat(row[index]) * load(weights)
-                weights += LANES
+                weights = load(start + vector * LANES)
+                if takers & (takers - 1):
+                    weights = in_register(weights)
+                for row in range(band):
+                    if takers >> row & 1:
+                        sums[row][panel * PANEL_VECTORS + vector] += factors[row] * weights
 
 
 cdef inline void finish_row(const Block* block, const vec* sums, int64_t row) noexcept nogil:
@@ -80,33 +101,69 @@ cdef inline void finish_row(const Block* block, const vec* sums, int64_t row) no
         finish_sums(&block.epilogue, sums[vector], block.output, start, column, lanes)
 
 
-cdef inline void run_rows(Block block, int64_t depth) noexcept nogil:
-    """The rows share out the fetching of the next block's weights."""
-    cdef int64_t row, fetched = 0, share = BLOCK_FLOATS // LINE // block.rows + 1
-    cdef uint64_t nonzero, upcoming = nonzero_bits(block.left + block.left_rows[0], depth)
-    cdef vec sums[GROUP_VECTORS]
-    cdef int panel, vector
-    for row in range(block.rows):
-        nonzero, upcoming = upcoming, nonzero_bits(block.left + block.left_rows[row + 1], depth)
-        for _ in range(share if fetched < BLOCK_FLOATS else 0):
+cdef inline void find_nonzero(
+    const Block* block, int64_t first, int64_t depth, int band, uint64_t* nonzero
+) noexcept nogil:
+    cdef int64_t row
+    for row in range(band):
+        nonzero[row] = 0
+        if first + row < block.rows:
+            nonzero[row] = nonzero_bits(block.left + block.left_rows[first + row], depth)
+
+
+cdef inline void run_bands(Block block, int64_t depth, int band) noexcept nogil:
+    """The bands share out the fetching of the next block's weights."""
+    cdef int64_t first = 0, fetched = 0, block_floats = slice_depth(band) * WIDEST_PANEL
+    cdef int64_t share = band * block_floats // LINE // block.rows + 1
+    cdef uint64_t nonzero[TALL_BAND]
+    cdef uint64_t upcoming[TALL_BAND]
+    cdef const float* left[TALL_BAND]
+    cdef vec sums[TALL_BAND][GROUP_VECTORS]
+    cdef vec* kept = block.sums
+    cdef int row, panel, vector
+    find_nonzero(&block, 0, depth, band, upcoming)
+    while first < block.rows:
+        for row in range(band):
+            nonzero[row], left[row] = upcoming[row], block.left + block.left_rows[first + row]
+        find_nonzero(&block, first + band, depth, band, upcoming)
+        for _ in range(share if fetched < block_floats else 0):
             for panel in range(GROUP_PANELS):
                 prefetch(block.panels[panel] + depth * WIDEST_PANEL + fetched, 0, 2)
             fetched += LINE
-        for vector in range(GROUP_VECTORS):
-            sums[vector] = block.sums[row * GROUP_VECTORS + vector] if block.continues else splat(0)
-        add_nonzero(sums, block.panels, block.left + block.left_rows[row], nonzero)
-        if block.is_last:
-            finish_row(&block, sums, row)
-            continue
-        for vector in range(GROUP_VECTORS):
-            block.sums[row * GROUP_VECTORS + vector] = sums[vector]
+        for row in range(band):
+            for vector in range(GROUP_VECTORS):
+                sums[row][vector] = splat(0)
+                if block.continues:
+                    sums[row][vector] = kept[row * GROUP_VECTORS + vector]
+        add_nonzero(sums, block.panels, left, nonzero, band, 0b001)
+        if band == TALL_BAND:
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b011)
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b010)
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b101)
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b100)
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b110)
+            add_nonzero(sums, block.panels, left, nonzero, band, 0b111)
+        for row in range(band):
+            if not block.is_last:
+                for vector in range(GROUP_VECTORS):
+                    kept[row * GROUP_VECTORS + vector] = sums[row][vector]
+            elif first + row < block.rows:
+                finish_row(&block, sums[row], first + row)
+        first, kept = first + band, kept + band * GROUP_VECTORS
+
+
+cdef inline void run_block_in_bands(const Block* block, int band) noexcept nogil:
+    if block.depth == slice_depth(band):
+        run_bands(block[0], slice_depth(band), band)
+    else:
+        run_bands(block[0], block.depth, band)
 
 
 cdef void run_block(const Block* block) noexcept nogil:
-    if block.depth == SLICE_DEPTH:
-        run_rows(block[0], SLICE_DEPTH)
+    if LANES == 16 and HAS_TALL_BANDS:
+        run_block_in_bands(block, TALL_BAND)
     else:
-        run_rows(block[0], block.depth)
+        run_block_in_bands(block, 1)
 
 
 cdef void run_group(
@@ -125,7 +182,7 @@ cdef void run_group(
         run, done = &product.runs[index], 0
         while done < run.length:
             block.left = product.left + run.offset + done
-            block.depth = min(run.length - done, SLICE_DEPTH)
+            block.depth = min(run.length - done, slice_depth(TALL_BAND if HAS_TALL_BANDS else 1))
             for panel in range(GROUP_PANELS):  # a short group computes its first panel again
                 first = column + (panel * WIDEST_PANEL if panel * WIDEST_PANEL < columns else 0)
                 first = first * product.right.depth + (run.depth + done) * WIDEST_PANEL
