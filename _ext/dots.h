@@ -71,6 +71,15 @@ HELPER vec multiply_add(int instruction, vec sums, vec a, vec b) {
   return in_register((vec)((ivec)sums + products)); /* or GCC gathers all the products first */
 }
 
+/* Dead channels have subnormal scales and products, which take Intel over a hundred cycles each. */
+#if defined(__SSE2__)
+HELPER unsigned flush_subnormals(void) { unsigned mode = _mm_getcsr(); _mm_setcsr(mode | 0x8040); return mode; }
+HELPER void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
+#else
+HELPER unsigned flush_subnormals(void) { return 0; }
+HELPER void restore_subnormals(unsigned mode) { (void)mode; }
+#endif
+
 /* To the nearest, for values below 2^22. */
 HELPER ivec rounded(vec v) { return (ivec)(v + 12582912.0f) - 0x4B400000; }
 

@@ -6,12 +6,14 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+import tensorlet as tl
 from tensorlet._ext import cpu, vector
-from tensorlet._ext.vector import convolution, narrow_weights, products
+from tensorlet._ext.vector import convolution, narrow, narrow_weights, products
 from tensorlet._ext.vector.byte_products import ByteDense, BytePack
 from tensorlet._ext.vector.wide_products import WideProduct
 from tensorlet.core.errors import OpError
@@ -99,6 +101,13 @@ def test_a_lone_row_has_more_than_eight_bits(depth):
     rng = np.random.default_rng(depth)
     x, signs = normal(rng, 1, depth), np.sign(normal(rng, depth, 70))
     np.testing.assert_allclose(dense(x, signs, "int8"), x @ signs, atol=5e-4 * depth**0.5)
+
+
+def test_the_rounding_errors_of_a_column_cancel():
+    """With each weight at its nearest, this error would be 0.14 in the mean."""
+    weights = normal(np.random.default_rng(0), 384, 200)
+    errors = dense(np.ones((5, 384), np.float32), weights, "int8") - weights.sum(0)
+    assert np.sqrt(np.mean(errors**2)) < 0.07
 
 
 @precisions
@@ -189,6 +198,41 @@ def test_lookups(precision, seed, is_tied):
     for index in (-1, len(table)):
         with pytest.raises(OpError, match="declined"):
             run(narrow_weights.Lookup(is_tied), np.int32([0, index]), table, packed)
+
+
+def attended(queries, keys, values, bias):
+    with np.errstate(invalid="ignore"):
+        return scipy.special.softmax(np.float64(queries) @ keys.mT / 8 + bias, -1) @ values
+
+
+def rounded_attention():
+    def attend(queries, keys, values, bias):
+        return tl.nn.softmax(queries @ keys.mT / 8 + bias) @ values
+
+    return tl.Runtime(3, precision="bfloat16").function(attend)
+
+
+@given(seeds)
+def test_attention(seed):
+    rng = np.random.default_rng(seed)
+    rows, (length, depth, width) = rng.choice([96, 97, 150]), rng.choice([48, 49, 65, 130], 3)
+    length += 1500 * (rng.random() < 0.2)
+    queries, keys = normal(rng, 2, rows, depth), normal(rng, 2, length, depth)
+    values = normal(rng, 2, length, width) * np.float32([1e-6, 1e6]).reshape(2, 1, 1)
+    bias = normal(rng, *np.where(rng.random(2) < 0.5, (2, rows), 1), length)
+    got, want = (f(queries, keys, values, bias) for f in (rounded_attention(), attended))
+    errors = np.linalg.norm(got - want, axis=(1, 2)) / np.linalg.norm(want, axis=(1, 2))
+    assert errors.max() < 2e-3
+    assert errors.min() > 1e-5 or "bfloat16" not in narrow.PRECISIONS
+
+
+@pytest.mark.parametrize("operand", range(3))
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_attention_with_outliers_in_a_masked_row(operand, value):
+    *operands, bias = *normal(np.random.default_rng(0), 3, 2, 100, 64), np.zeros(100, np.float32)
+    operands[operand][1, 7, 3], bias[7] = value, -np.inf
+    got = rounded_attention()(*operands, bias)
+    np.testing.assert_allclose(got, attended(*operands, bias), atol=3e-3)
 
 
 def integers(rng, dtype, *shape):

@@ -14,4 +14,5 @@ class Attention(Kernel):
         broadcasts: Sequence[int],
         scale: float,
         edits: Sequence[tuple[Program, int, Sequence[int], bool] | None],
+        may_round: bool,
     ) -> None: ...

@@ -1,4 +1,4 @@
-"""Float32 attention. Each block of queries is scored, edited, normalised and mixed in the cache."""
+"""Attention. Each block of queries is scored, edited, normalised and mixed in the cache."""
 
 cimport cython
 from libc.math cimport INFINITY
@@ -12,14 +12,18 @@ from tensorlet._ext.memory cimport allocate, checked_size, scratch
 from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, item_size
 from tensorlet._ext.threads cimport parallel_for
 from tensorlet._ext.vector.epilogue cimport no_epilogue
+from tensorlet._ext.vector.functions cimport decay
 from tensorlet._ext.vector.gemm cimport (
-    Product, Run, add_loop, multiply, multiply_time, no_rows, pack, packed_layout, packed_size,
+    SHORTS, Packed, Run, add_loop, multiply_time, no_rows, pack, packed_layout, packed_size,
     set_matrices,
 )
 from tensorlet._ext.vector.lanes cimport (
-    LANES, LINE, bits, from_bits, lane_max, lane_sum, larger, load, load_part, load_up_to, splat,
-    store, store_up_to, vec,
+    LANES, LINE, lane_max, lane_sum, larger, load, load_part, load_up_to, splat, store, store_up_to,
+    vec,
 )
+from tensorlet._ext.vector.narrow cimport AnyProduct, multiply_any, narrow_layout
+from tensorlet._ext.vector.narrow_weights cimport round_matrix
+from tensorlet._ext.vector.rounding cimport round_spaced_rows, rounding_room
 
 cpdef enum:
     MOST_EDITS = 8  # ops before the softmax, and after it
@@ -30,6 +34,9 @@ cdef enum:
     MOST_OPERANDS = 2 * MOST_EDITS + 1  # of one edit
     MOST_VIEWS = FIRST_OPERAND + 2 * MOST_OPERANDS
     BLOCK_ROWS = 48
+    LEAST_ROUNDED_SIDE = 48  # with shorter keys, or fewer, rounding takes the time that it saves
+    LEAST_ROUNDED_ROWS = 96
+    ROUNDING_ROWS = 128  # of words: they hold a block of rows, or the widest panel in float32
 
 cdef struct Edit:
     Pass work  # with no instructions if there is no edit
@@ -56,9 +63,18 @@ cdef struct Job:
     int64_t blocks  # in one batch
     int64_t pitch  # floats in a row of scores
     bint packs
+    bint rounds  # the operands of both products, to 16 bits
+    bint is_finite  # or they cannot be rounded
     bint adds_in_product  # the first edit, which is then the same for every query
     float* memory
     int64_t worker_floats
+    int64_t* packed_batches  # the one that each worker's memory holds
+
+cdef struct Workspace:  # of one worker
+    AnyProduct scoring  # by the batch's keys, if they are packed
+    AnyProduct mixing  # by its values
+    float* rounding
+    float* scores
 
 
 cdef inline int64_t step(const Job* job, int view, int role) noexcept nogil:
@@ -91,16 +107,6 @@ cdef inline void edit_row(
     values[edit.position], steps[edit.position] = <char*>scores, sizeof(float)
     work.outputs, work.temporary_bytes = <char**>&scores, job.pitch * sizeof(float)
     run_block(&work, <char*>temporaries, values, steps, 0, job.sizes[job.key], NULL)
-
-
-cdef inline vec decay(vec x) noexcept nogil:
-    """e^x for x <= 0, in two thirds of the time of `exp`. Below 1e-38 it is zero."""
-    cdef vec power = larger(splat(-127), x * splat(1.44269504))
-    cdef vec shifted = power + splat(12582912.0 + 127)  # whose last bits are the exponent's field
-    cdef vec rest = power - (shifted - splat(12582912.0 + 127))
-    cdef vec total = splat(0.00967151286) + rest * splat(0.00132647271)
-    total = splat(0.240222421) + rest * (splat(0.0555073375) + rest * total)
-    return (splat(1) + rest * (splat(0.693146978) + rest * total)) * from_bits(bits(shifted) << 23)
 
 
 cdef inline void exponentiate(
@@ -179,33 +185,38 @@ cdef void mix_row(const Job* job, char** starts, float* weights, float* result) 
 
 
 cdef inline void multiply_rows(
-    Product* product, const float* left, int64_t left_pitch, int64_t left_step, int64_t rows,
-    float* output, int64_t output_pitch,
+    Job* job, AnyProduct* operands, const float* left, int64_t left_pitch, int64_t left_step,
+    int64_t rows, float* output, int64_t output_pitch, float* rounding,
 ) noexcept nogil:
     cdef Run run
-    set_matrices(product, &run, left, rows, output)
-    product.left_step = left_step
-    no_rows(&product.rows)
-    add_loop(&product.rows, rows, left_pitch, output_pitch)
-    multiply(NULL, product)
+    set_matrices(&operands.product, &run, left, rows, output)
+    if job.rounds:
+        if not round_spaced_rows(operands, rows, left_pitch, rounding):
+            job.is_finite = False
+        left_pitch = operands.weights.tap_words
+    operands.product.left_step = left_step
+    no_rows(&operands.product.rows)
+    add_loop(&operands.product.rows, rows, left_pitch, output_pitch)
+    multiply_any(NULL, operands)
 
 
 cdef void attend(
-    const Job* job, Product* products, char** starts, int64_t first, int64_t rows, float* scores
+    Job* job, Workspace* space, char** starts, int64_t first, int64_t rows
 ) noexcept nogil:
-    """`products` have the batch's keys and values, if they are packed."""
     cdef int64_t row, pitch = job.pitch, length = job.sizes[job.key]
     cdef int64_t query_pitch = step(job, QUERIES, job.row)
     cdef int64_t result_pitch = step(job, RESULT, job.row)
     cdef float* queries = <float*>starts[QUERIES] + first * query_pitch
     cdef float* results = <float*>starts[RESULT] + first * result_pitch
+    cdef float* scores = space.scores
     cdef float* temporaries = scores + rows * pitch
     cdef float inverses[BLOCK_ROWS]
     cdef bint edits_scores = job.edits[0].work.instruction_count and not job.adds_in_product
     cdef bint edits_weights = job.edits[1].work.instruction_count
     if job.packs:
         multiply_rows(
-            products, queries, query_pitch, step(job, QUERIES, job.depth), rows, scores, pitch
+            job, &space.scoring, queries, query_pitch, step(job, QUERIES, job.depth), rows, scores,
+            pitch, space.rounding,
         )
     for row in range(0 if job.packs else rows):
         score_row(job, starts, queries + row * query_pitch, scores + row * pitch)
@@ -216,7 +227,9 @@ cdef void attend(
         scale_row(scores + row * pitch, length, inverses[row])
         edit_row(job, 1, starts, first + row, scores + row * pitch, temporaries)
     if job.packs:
-        multiply_rows(products + 1, scores, pitch, 1, rows, results, result_pitch)
+        multiply_rows(
+            job, &space.mixing, scores, pitch, 1, rows, results, result_pitch, space.rounding
+        )
     for row in range(0 if job.packs else rows):
         mix_row(job, starts, scores + row * pitch, results + row * result_pitch)
     for row in range(0 if edits_weights else rows):
@@ -227,46 +240,72 @@ cdef inline int64_t in_lines(int64_t count) noexcept nogil:
     return (count + LINE - 1) // LINE * LINE
 
 
-cdef int64_t lay_out(const Job* job, Product* products, float* memory) noexcept nogil:
-    """Gives the packed keys and values their room, if there is memory, and returns its floats."""
-    cdef int64_t taken, length = job.sizes[job.key]
-    if not job.packs:
-        return 0
-    products[0].right = packed_layout(memory, job.sizes[job.depth], length)
-    taken = in_lines(packed_size(&products[0].right))
-    memory = memory + taken if memory else NULL
-    products[1].right = packed_layout(memory, length, job.sizes[job.width])
-    products[0].epilogue = products[1].epilogue = no_epilogue()
-    products[0].epilogue.scale = job.scales
-    return taken + in_lines(packed_size(&products[1].right))
+cdef inline float* skip(float* memory, int64_t floats) noexcept nogil:
+    return memory + floats if memory else NULL
+
+
+cdef int64_t lay_out_operand(
+    const Job* job, AnyProduct* operands, float* memory, int summed, int columns
+) noexcept nogil:
+    cdef Packed* right = &operands.product.right
+    operands.product.epilogue = no_epilogue()
+    if not job.rounds:
+        right[0] = packed_layout(memory, job.sizes[summed], job.sizes[columns])
+        return in_lines(packed_size(right))
+    narrow_layout(
+        right, &operands.weights, memory, SHORTS, 1, job.sizes[summed], job.sizes[columns]
+    )
+    return in_lines(operands.weights.size)
+
+
+cdef int64_t lay_out(const Job* job, Workspace* space, float* memory) noexcept nogil:
+    """Shares out a worker's memory, if there is any yet, and returns its floats."""
+    cdef int64_t taken = 0
+    if job.packs:
+        taken = lay_out_operand(job, &space.scoring, memory, job.depth, job.key)
+        taken += lay_out_operand(job, &space.mixing, skip(memory, taken), job.key, job.width)
+        space.scoring.product.epilogue.scale = job.scales
+    space.rounding = skip(memory, taken)
+    if job.rounds:
+        taken += in_lines(rounding_room(&space.scoring, ROUNDING_ROWS))
+        taken += in_lines(rounding_room(&space.mixing, ROUNDING_ROWS))
+    space.scores = skip(memory, taken)
+    return taken + (min(job.sizes[job.row], BLOCK_ROWS) + MOST_EDITS) * job.pitch
 
 
 cdef void run_blocks(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
-    cdef const Job* job = <const Job*>context
-    cdef Product products[2]
+    cdef Job* job = <Job*>context
+    cdef Workspace space
     cdef char* starts[MOST_VIEWS]
-    cdef float* memory = job.memory + worker * job.worker_floats
-    cdef float* scores = memory + lay_out(job, products, memory)
-    cdef int64_t item, first, rows = job.sizes[job.row]
+    cdef int64_t item, batch, first, rows = job.sizes[job.row]
+    lay_out(job, &space, job.memory + worker * job.worker_floats)
     for item in range(start, stop):
-        if item == start or item % job.blocks == 0:
-            find_batch(job, item // job.blocks, starts)
+        batch, first = item // job.blocks, item % job.blocks * BLOCK_ROWS
+        if item == start or not first:
+            find_batch(job, batch, starts)
             if job.adds_in_product:
-                products[0].epilogue.shift = <float*>starts[FIRST_OPERAND]
-            if job.packs:
-                pack_operand(job, products, starts, KEYS, job.depth, job.key)
-                pack_operand(job, products + 1, starts, VALUES, job.key, job.width)
-        first = item % job.blocks * BLOCK_ROWS
-        attend(job, products, starts, first, min(rows - first, BLOCK_ROWS), scores)
+                space.scoring.product.epilogue.shift = <float*>starts[FIRST_OPERAND]
+        if job.packs and job.packed_batches[worker] != batch:
+            job.packed_batches[worker] = batch
+            pack_operand(job, &space.scoring, starts, KEYS, job.depth, job.key, space.rounding)
+            pack_operand(job, &space.mixing, starts, VALUES, job.key, job.width, space.rounding)
+        if job.is_finite:
+            attend(job, &space, starts, first, min(rows - first, BLOCK_ROWS))
 
 
 cdef inline void pack_operand(
-    const Job* job, Product* product, char** starts, int view, int summed, int columns
+    Job* job, AnyProduct* operands, char** starts, int view, int summed, int columns,
+    float* rounding,
 ) noexcept nogil:
-    pack(
-        &product.right, 0, product.right.panels, 0, job.sizes[summed], <float*>starts[view],
-        step(job, view, summed), step(job, view, columns),
-    )
+    cdef const Packed* right = &operands.product.right
+    cdef const float* source = <float*>starts[view]
+    if not job.rounds:
+        pack(
+            right, 0, right.panels, 0, job.sizes[summed], source, step(job, view, summed),
+            step(job, view, columns),
+        )
+    elif not round_matrix(operands, source, step(job, view, job.key), view == KEYS, rounding):
+        job.is_finite = False
 
 
 cdef bint measure(
@@ -294,13 +333,14 @@ cdef class Attention(Kernel):
     cdef int roles[4][MAX_RANK]
     cdef int ranks[4]
     cdef int inputs[5]
-    cdef bint has_later_keys
+    cdef bint has_later_keys, may_round
     cdef int score_rank, broadcasts
     cdef float scale
     cdef Edit edits[2]
     cdef object programs
 
-    def __init__(self, roles, inputs, broadcasts, scale, edits):
+    def __init__(self, roles, inputs, broadcasts, scale, edits, may_round):
+        self.may_round = may_round
         self.score_rank, self.scale, self.programs = max(roles[QUERIES]), scale, edits
         if self.score_rank + 2 > MAX_RANK - 1 or max(map(len, roles)) > MAX_RANK:
             raise ValueError("the scores have too many axes")
@@ -328,7 +368,7 @@ cdef class Attention(Kernel):
         memset(job.sizes, 0, sizeof(job.sizes))
         memset(job.views, 0, job.view_count * sizeof(View))
         job.key, job.depth, job.width = self.score_rank - 1, self.score_rank, self.score_rank + 1
-        job.edits, job.scale = self.edits, self.scale
+        job.edits, job.scale, job.rounds = self.edits, self.scale, self.may_round
         for view in range(RESULT):
             tensor = inputs[self.inputs[view]]
             if tensor.rank != self.ranks[view]:
@@ -344,7 +384,11 @@ cdef class Attention(Kernel):
             shape[axis] = job.sizes[self.roles[RESULT][axis]]
         allocate(call, outputs, FLOAT32, self.ranks[RESULT], shape)
         measure(&job, &job.views[RESULT], outputs, self.roles[RESULT], 0)
-        return run_job(call, &job)
+        run_job(call, &job)
+        if not job.is_finite:
+            job.rounds = False
+            run_job(call, &job)
+        return DONE
 
     cdef bint measure_later(self, Job* job, Tensor** inputs) noexcept nogil:
         cdef const Tensor* earlier
@@ -386,7 +430,7 @@ cdef class Attention(Kernel):
 
 
 cdef int run_job(Call* call, Job* job) except -1 nogil:
-    cdef Product products[2]
+    cdef Workspace space
     cdef int role
     job.row = MAX_RANK - 1  # a role that nothing has, for when each query has keys of its own
     job.sizes[job.row] = 1
@@ -395,10 +439,13 @@ cdef int run_job(Call* call, Job* job) except -1 nogil:
             job.row = role if job.sizes[role] > job.sizes[job.row] else job.row
     cdef int64_t index, rows = job.sizes[job.row], length = job.sizes[job.key]
     cdef int64_t batches = checked_size(job.key, job.sizes) // rows, block = min(rows, BLOCK_ROWS)
-    job.packs = rows > FEW_ROWS or max(
-        step(job, QUERIES, job.depth), step(job, KEYS, job.depth), step(job, VALUES, job.width)
-    ) > 1
+    cdef int64_t query_step = step(job, QUERIES, job.depth), key_step = step(job, KEYS, job.depth)
+    cdef int64_t value_step = step(job, VALUES, job.width)
+    job.packs, job.is_finite = rows > FEW_ROWS or max(query_step, key_step, value_step) > 1, True
     job.packs &= job.earlier == length  # the rule sees to it that rows in two parts are dense
+    job.rounds &= job.packs and query_step == key_step == value_step == 1
+    job.rounds &= rows >= LEAST_ROUNDED_ROWS
+    job.rounds &= min(length, job.sizes[job.depth], job.sizes[job.width]) >= LEAST_ROUNDED_SIDE
     cdef const int64_t* term = job.views[FIRST_OPERAND].strides
     job.adds_in_product = job.edits[0].is_addition and job.packs and term[job.key] > 0
     job.adds_in_product = job.adds_in_product and not term[job.row]
@@ -409,7 +456,9 @@ cdef int run_job(Call* call, Job* job) except -1 nogil:
         for index in range(length):
             scales[index] = job.scale
     job.scales = scales
-    job.worker_floats = lay_out(job, products, NULL) + (block + MOST_EDITS) * job.pitch
+    job.packed_batches = <int64_t*>scratch(call, call.threads, sizeof(int64_t))
+    memset(job.packed_batches, -1, call.threads * sizeof(int64_t))
+    job.worker_floats = lay_out(job, &space, NULL)
     job.memory = <float*>scratch(call, call.threads, job.worker_floats * sizeof(float))
     cdef double nanoseconds = block * (20 + length / 2.0) + multiply_time(
         block + 4, job.sizes[job.depth] + job.sizes[job.width], length

@@ -14,5 +14,7 @@ cdef extern from "dots.h" nogil:
     vec multiply_add(int instruction, vec sums, vec left, vec right)
     vec repeat_word(int instruction, const float* word)
     ivec part_of(ivec words, int index, int width)
+    unsigned flush_subnormals()  # returns the mode to restore
+    void restore_subnormals(unsigned mode)
     ivec rounded(vec value)
     void store_narrow(char* target, ivec value, int width)

@@ -45,6 +45,16 @@ cdef inline vec exp(vec x) noexcept nogil:
     return scaled(choose(vanishes, splat(0), reduced + splat(1)), exponent & ~vanishes)
 
 
+cdef inline vec decay(vec x) noexcept nogil:
+    """e^x for x <= 0, in two thirds of the time of `exp`. Below 1e-38 it is zero."""
+    cdef vec power = larger(splat(-127), x * splat(1.44269504))
+    cdef vec shifted = power + splat(12582912.0 + 127)  # whose last bits are the exponent's field
+    cdef vec rest = power - (shifted - splat(12582912.0 + 127))
+    cdef vec total = splat(0.00967151286) + rest * splat(0.00132647271)
+    total = splat(0.240222421) + rest * (splat(0.0555073375) + rest * total)
+    return (splat(1) + rest * (splat(0.693146978) + rest * total)) * from_bits(bits(shifted) << 23)
+
+
 cdef inline vec bounded_expm1(vec x) noexcept nogil:
     """For |x| up to 87."""
     cdef ivec exponent
@@ -107,13 +117,25 @@ cdef inline vec erf(vec x) noexcept nogil:
     return with_sign(choose(equal(size, splat(3.84)), splat(1), result), x)
 
 
-cdef inline vec erfc(vec x) noexcept nogil:
-    """e^(-x^2) times a polynomial in t = 2 / (2 + |x|). The square is taken in two exact parts."""
-    cdef vec size = smaller(splat(10.1), absolute(x))
+cdef inline vec scaled_erfc(vec size) noexcept nogil:
+    """erfc(x) e^(x^2) for x from 0 to 10.1, as a polynomial in t = 2 / (2 + x)."""
     cdef vec t = splat(2) / (splat(2) + size)
     cdef vec high = cubic(t, 0.27840206, -0.48749173, 0.2847155, -0.059097696)
     cdef vec rest = cubic(t, 0.28237876, 0.24307881, 0.20278518, -0.026857141)
-    cdef vec series = t * (splat(0.28208622) + t * (rest + high * ((t * t) * (t * t))))
+    return t * (splat(0.28208622) + t * (rest + high * ((t * t) * (t * t))))
+
+
+cdef inline vec gelu(vec x) noexcept nogil:
+    """Below zero, the relative error grows as x^2: so does that of rounding x / sqrt(2)."""
+    cdef vec size = smaller(splat(10.1), absolute(x) * splat(0.707106781))
+    cdef vec tail = scaled_erfc(size) * (decay(x * x * splat(-0.5)) * splat(0.5))
+    return x * choose(less(x, splat(0)), tail, splat(1) - tail)
+
+
+cdef inline vec erfc(vec x) noexcept nogil:
+    """The square in e^(-x^2) is taken in two exact parts."""
+    cdef vec size = smaller(splat(10.1), absolute(x))
+    cdef vec series = scaled_erfc(size)
     cdef vec head = from_bits(bits(size) & isplat(-4096))
     cdef vec tail = (head - size) * (head + size)
     series *= splat(1) + tail * cubic(tail, 1, 0.5, 0.1667, 0.04)

@@ -14,6 +14,7 @@ cdef enum:
     LEAST_BLOCK_ROWS = 16
     USUAL_BLOCK_ROWS = 56
     CACHED_FLOATS = 96 << 10
+    BYTES_A_NANOSECOND = 16  # that one core fetches from beyond its own cache
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
 
 cdef struct Blocks:
@@ -250,6 +251,8 @@ cdef void multiply_by(Call* call, const Product* product, BlockLoop loop) noexce
     blocks.grain = tile_height(product.right.width // LANES)
     blocks.tiles = (rows + blocks.grain - 1) // blocks.grain
     cdef double cost = multiply_time(rows, depth, blocks.width)
+    if product.right.format != FLOATS:  # only models too large for the cache are narrow
+        cost = max(cost, depth * blocks.width * 4.0 / BYTES_A_NANOSECOND)
     cdef bint is_shared = call != NULL and cost * blocks.panels > WORTH_SHARING
     blocks.count = count_blocks(&blocks, depth, call.threads if is_shared else 1)
     if call == NULL:

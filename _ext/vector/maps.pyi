@@ -14,6 +14,7 @@ TANH: ElementLoop
 SIGMOID: ElementLoop
 ERF: ElementLoop
 ERFC: ElementLoop
+GELU: ElementLoop
 RELU: ElementLoop
 RELU6: ElementLoop
 ELU: ElementLoop

@@ -3,7 +3,7 @@
 from tensorlet._ext.kernels.numeric.elementwise cimport make_loop
 from tensorlet._ext.script cimport Sizes
 from tensorlet._ext.vector.functions cimport (
-    absolute, bounded_expm1, cos, erf, erfc, exp, gated, log, log1p, sigmoid, sin, tanh,
+    absolute, bounded_expm1, cos, erf, erfc, exp, gated, gelu, log, log1p, sigmoid, sin, tanh,
 )
 from tensorlet._ext.vector.lanes cimport (
     LANES, choose, clamp, equal, isplat, ivec, larger, less, load, load_flags, load_part, maximum,
@@ -184,6 +184,10 @@ cdef void map_erfc(char** operands, Sizes count, Sizes _, void* __) noexcept nog
     map1(erfc, operands, count)
 
 
+cdef void map_gelu(char** operands, Sizes count, Sizes _, void* __) noexcept nogil:
+    map1(gelu, operands, count)
+
+
 cdef void map_relu(char** operands, Sizes count, Sizes _, void* __) noexcept nogil:
     map1(relu, operands, count)
 
@@ -262,6 +266,7 @@ TANH = make_loop(map_tanh, 0.2)
 SIGMOID = make_loop(map_sigmoid, 0.2)
 ERF = make_loop(map_erf, 0.2)
 ERFC = make_loop(map_erfc, 0.4)
+GELU = make_loop(map_gelu, 0.3)
 RELU = make_loop(map_relu, 0.03)
 RELU6 = make_loop(map_relu6, 0.03)
 ELU = make_loop(map_elu, 0.2)

@@ -3,12 +3,13 @@
 from libc.string cimport memcpy
 
 from tensorlet._ext.vector.dots cimport (
-    BYTE_DOT, BYTE_PRODUCTS, LOWEST_DOT_BYTE, SHORT_DOT, SHORT_PRODUCTS,
+    BYTE_DOT, BYTE_PRODUCTS, LOWEST_DOT_BYTE, SHORT_DOT, SHORT_PRODUCTS, flush_subnormals,
+    restore_subnormals,
 )
 from tensorlet._ext.vector.epilogue cimport Epilogue, Terms, apply_terms, finish, terms_of
 from tensorlet._ext.vector.gemm cimport multiply, multiply_by
 from tensorlet._ext.vector.lanes cimport (
-    PANEL_VECTORS, REGISTERS, bits, load, load_up_to, prefetch, splat, store_up_to, to_float,
+    LINE, PANEL_VECTORS, REGISTERS, bits, load, load_up_to, prefetch, splat, store_up_to, to_float,
 )
 from tensorlet._ext.vector.tiles cimport MOST_TILE_ROWS, advance, sum_rows, tile_height
 
@@ -96,38 +97,65 @@ cdef int sum_integers(const Tile* tile, int64_t rows, vec sums[][4]) noexcept no
     return min(sum_shorts(tile, rows, sums), rows)
 
 
-cdef inline void store_vector(
-    const Tile* tile, const Sums* sums, int vector, int64_t lanes, bint continues, bint is_last
+cdef inline void store_vectors(
+    const Tile* tile, const Sums* sums, int first, int vectors, int64_t lanes, bint continues,
+    bint is_last,
 ) noexcept nogil:
-    cdef int64_t offset, column = tile.column + vector * LANES
+    """Goes along each row, which is the order that the processor foresees."""
+    cdef int64_t offset, column = tile.column + first * LANES
     cdef const int64_t* offsets = tile.output_rows
-    cdef const float* steps = sums.steps + vector * LANES
     cdef float* output = tile.product.output
     cdef Epilogue epilogue = tile.epilogue[0]
-    cdef Terms terms = terms_of(&epilogue, column, lanes)
-    cdef vec total, step = load(steps)
-    cdef vec weights = load(steps + tile.product.right.width) if sums.starts_block else splat(0)
-    cdef int row
+    cdef Terms terms[4]
+    cdef vec steps[4]
+    cdef vec weights[4]
+    cdef vec total, zero, step
+    cdef int row, vector
+    for vector in range(vectors):
+        offset = (first + vector) * LANES
+        terms[vector] = terms_of(&epilogue, tile.column + offset, lanes)
+        steps[vector], weights[vector] = load(sums.steps + offset), splat(0)
+        if sums.starts_block:
+            weights[vector] = load(sums.steps + offset + tile.product.right.width)
     for row in range(sums.rows):
         offset = offsets[row] + column
-        total = to_float(bits(sums.integers[row][vector])) - splat(sums.grids[row].zero) * weights
-        total = total * splat(sums.grids[row].step) * step
-        if continues:
-            total += load_up_to(output + offset, lanes)
-        if is_last:
-            finish(&epilogue, apply_terms(terms, total), output, offset, lanes)
-        else:
-            store_up_to(output + offset, total, lanes)
+        zero, step = splat(sums.grids[row].zero), splat(sums.grids[row].step)
+        for vector in range(vectors):
+            total = to_float(bits(sums.integers[row][first + vector])) - zero * weights[vector]
+            total = total * step * steps[vector]
+            if continues:
+                total += load_up_to(output + offset, lanes)
+            if is_last:
+                finish(&epilogue, apply_terms(terms[vector], total), output, offset, lanes)
+            else:
+                store_up_to(output + offset, total, lanes)
+            offset += LANES
 
 
 cdef inline void store_tile(
     const Tile* tile, const Sums* sums, bint continues, bint is_last
 ) noexcept nogil:
     cdef int vector, whole = tile.column_count // LANES
+    if whole == PANEL_VECTORS:
+        store_vectors(tile, sums, 0, PANEL_VECTORS, LANES, continues, is_last)
+        return
     for vector in range(whole):
-        store_vector(tile, sums, vector, LANES, continues, is_last)
+        store_vectors(tile, sums, vector, 1, LANES, continues, is_last)
     if tile.column_count % LANES:
-        store_vector(tile, sums, whole, tile.column_count % LANES, continues, is_last)
+        store_vectors(tile, sums, whole, 1, tile.column_count % LANES, continues, is_last)
+
+
+cdef inline void fetch_outputs(const Tile* tile, int64_t rows) noexcept nogil:
+    """A tile of integers is summed too quickly to hide the wait for the lines that it writes."""
+    cdef const float* residual = tile.epilogue.residual
+    cdef int64_t row, offset
+    cdef int line
+    for row in range(min(rows, tile_height(PANEL_VECTORS))):
+        for line in range((PANEL_VECTORS * LANES + LINE - 1) // LINE):
+            offset = tile.output_rows[row] + tile.column + line * LINE
+            prefetch(tile.product.output + offset, 1, 3)
+            if residual != NULL:
+                prefetch(residual + offset, 0, 3)
 
 
 cdef void run_split_row(Tile* tile, Sums* sums, const Grid* grid, bint is_last) noexcept nogil:
@@ -143,7 +171,7 @@ cdef void run_split_row(Tile* tile, Sums* sums, const Grid* grid, bint is_last) 
     store_tile(tile, sums, True, is_last)
 
 
-cdef void run_block(Tile* tile, int64_t rows) noexcept nogil:
+cdef inline void run_tiles(Tile* tile, int64_t rows) noexcept nogil:
     cdef const AnyProduct* job = <const AnyProduct*>tile.product
     cdef const Packed* words = &job.product.right
     cdef int64_t block = tile.runs.depth // words.block_depth
@@ -161,6 +189,7 @@ cdef void run_block(Tile* tile, int64_t rows) noexcept nogil:
         run_split_row(tile, &sums, grid, is_last)
         return
     while rows:
+        fetch_outputs(tile, rows)
         sums.rows = sum_integers(tile, rows, sums.integers)
         for row in range(sums.rows):
             sums.grids[row], shared = grid[0], shared + 1
@@ -174,6 +203,12 @@ cdef void run_block(Tile* tile, int64_t rows) noexcept nogil:
             store_tile(tile, &sums, tile.continues, False)
         rows -= sums.rows
         advance(tile, sums.rows)
+
+
+cdef void run_block(Tile* tile, int64_t rows) noexcept nogil:
+    cdef unsigned mode = flush_subnormals()
+    run_tiles(tile, rows)
+    restore_subnormals(mode)
 
 
 cdef void multiply_any(Call* call, const AnyProduct* product) noexcept nogil:

@@ -17,8 +17,8 @@ from tensorlet._ext.vector.gemm cimport (
     BLOCK_DEPTH, BYTES, FLOATS, SHORTS, Format, Packed, format_mark, format_of, pack,
 )
 from tensorlet._ext.vector.lanes cimport (
-    LANES, bits, from_bits, isplat, ivec, lane_sum, larger, load, load_up_to, root, splat, store,
-    to_float, vec,
+    LANES, bits, clamp, from_bits, isplat, ivec, lane_sum, larger, load, load_up_to, root, splat,
+    store, to_float, vec,
 )
 from tensorlet._ext.vector.narrow cimport (
     SHORT_NORM, AnyProduct, Narrow, integer_bits, narrow_layout, read_weights, steps_at,
@@ -28,10 +28,14 @@ from tensorlet._ext.vector.products cimport pack_weights
 cdef extern from *:
     const float LEAST_SIZE "1e-30f"  # of a gain or a column, so that inverses are finite
 
+cdef enum:
+    LIFT_ROUNDS = 2
+
 cdef struct Packing:
     Packed words
     Narrow weights
     const float* source
+    int64_t pitch  # from one of its rows to the next
     bint transposed
     bint is_table
     int64_t depth  # in integers, with those that fill each tap's last word
@@ -113,20 +117,20 @@ cdef bint choose_gains(Call* call, Packing* job, bint has_taps) except -1 nogil:
 cdef void read_panel(const Packing* job, int64_t panel, float* target) noexcept nogil:
     """As floats, divided by the gains."""
     cdef int64_t tap, channel, width = job.words.width, columns = job.words.columns
-    cdef int64_t channels = job.weights.channels, pitch = job.depth // job.weights.taps
-    cdef int64_t column_stride = channels if job.transposed else 1
+    cdef int64_t channels = job.weights.channels, tap_depth = job.depth // job.weights.taps
+    cdef int64_t column_stride = job.pitch if job.transposed else 1
     cdef Packed view = job.words
     cdef float* row
     cdef float gain
     view.data, view.depth, view.columns = target, job.depth, columns - panel * width
     for tap in range(job.weights.taps):
         pack(
-            &view, 0, 1, tap * pitch, channels,
+            &view, 0, 1, tap * tap_depth, channels,
             job.source + tap * channels * columns + panel * width * column_stride,
-            1 if job.transposed else columns, column_stride,
+            1 if job.transposed else job.pitch, column_stride,
         )
-        for channel in range(pitch):
-            row = target + (tap * pitch + channel) * width
+        for channel in range(tap_depth):
+            row = target + (tap * tap_depth + channel) * width
             gain = job.weights.gains[channel] if channel < channels else 0
             for _ in range(width // LANES):
                 store(row, load(row) * splat(1 / gain) if gain else splat(0))
@@ -146,6 +150,23 @@ cdef vec choose_step(Format format, const float* rows, int64_t count, int64_t wi
     return largest * root(larger(squares, splat(1))) / splat(SHORT_NORM)
 
 
+cdef vec choose_lift(const float* rows, int64_t count, int64_t width, vec inverse) noexcept nogil:
+    """What to add before rounding, so that a column's errors cancel.
+
+    Inputs share a mean, after a ReLU most of all, which multiplies the sum of the errors. A lift of
+    1 / count turns about one weight the other way, and it is one that lay near the middle.
+    """
+    cdef vec value, errors, lift = splat(0)
+    cdef int64_t row
+    for _ in range(LIFT_ROUNDS):
+        errors = splat(0)
+        for row in range(count):
+            value = load(rows + row * width) * inverse
+            errors += value - to_float(rounded(value + lift))
+        lift = clamp(lift + errors / splat(count), splat(-0.25), splat(0.25))
+    return lift
+
+
 cdef void round_block(
     const Packing* job, const float* rows, int64_t column, int64_t block
 ) noexcept nogil:
@@ -158,11 +179,12 @@ cdef void round_block(
     rows, target = rows + first * parts * width, target + column % width
     cdef vec step = choose_step(job.words.format, rows, words * parts, width)
     cdef vec inverse = splat(1) / step
+    cdef vec lift = choose_lift(rows, words * parts, width, inverse) if parts == 4 else splat(0)
     cdef ivec word, integers, total = isplat(0)
     for _ in range(words):
         word = isplat(0)
         for part in range(parts):
-            integers = rounded(load(rows) * inverse)
+            integers = rounded(load(rows) * inverse + lift)
             word |= (integers & isplat((1 << part_bits) - 1)) << (part * part_bits)
             total, rows = total + integers, rows + width
         store(target, from_bits(word))
@@ -192,6 +214,30 @@ cdef void round_panels(void* context, int64_t start, int64_t stop, int worker) n
                 round_block(job, memory + vector * LANES, panel * width + vector * LANES, block)
         if job.is_table:
             separate_columns(&job.words, panel, memory)
+
+
+cdef bint round_matrix(
+    const AnyProduct* product, const float* source, int64_t pitch, bint transposed, float* memory
+) noexcept nogil:
+    """Each of its rows has a scale of its own, as a gain or a step, so none coarsens another."""
+    cdef const Packed* words = &product.product.right
+    cdef int64_t row, channels = product.weights.channels
+    cdef int64_t length = channels if transposed else words.columns
+    cdef int64_t depth = words.depth * 32 // integer_bits(words.format)
+    cdef Packing job = Packing(
+        words[0], product.weights, source, pitch, transposed, False, depth, memory
+    )
+    cdef float size
+    for row in range(channels + LANES):
+        job.weights.gains[row] = row < channels
+    for row in range(words.columns if transposed else channels):
+        size = sum_of_sizes(source + row * pitch, length)
+        if not size < INFINITY:
+            return False
+        if not transposed:
+            job.weights.gains[row] = max(size, LEAST_SIZE) if size else 0
+    round_panels(&job, 0, words.panels, 0)
+    return True
 
 
 cdef class NarrowPack(Kernel):
@@ -224,6 +270,7 @@ cdef class NarrowPack(Kernel):
             &job.words, &job.weights, floats(outputs), self.format, taps, channels, columns
         )
         job.source, job.transposed, job.is_table = floats(source), self.transposed, self.is_table
+        job.pitch = channels if self.transposed else columns
         if not choose_gains(call, &job, source.rank > 2 and self.has_taps):
             release(call, outputs)
             return pack_weights(call, source, self.column_axes, self.transposed, outputs)

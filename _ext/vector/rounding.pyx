@@ -8,8 +8,8 @@ from tensorlet._ext.threads cimport parallel_for, part_start
 from tensorlet._ext.vector.dots cimport rounded, store_narrow
 from tensorlet._ext.vector.gemm cimport BYTES, Format
 from tensorlet._ext.vector.lanes cimport (
-    LANES, in_register, isplat, ivec, lane, lane_max, lane_sum, larger, load, load_part, load_up_to,
-    smaller, splat, to_float, vec,
+    LANES, LINE, in_register, isplat, ivec, lane, lane_max, lane_sum, larger, load, load_part,
+    load_up_to, smaller, splat, to_float, vec,
 )
 from tensorlet._ext.vector.narrow cimport SHORT_NORM, ByteRange, integer_bits, left_bytes
 
@@ -26,6 +26,7 @@ cdef struct Spread:  # of some pixels' values, times the gains
 cdef struct Rounding:
     const AnyProduct* job
     const float* source
+    int64_t pitch  # from one row to the next
     float* words
     Grid* grids
     ByteRange bytes
@@ -141,7 +142,7 @@ cdef void round_some_rows(void* context, int64_t start, int64_t stop, int worker
             first, count = block * length, min(channels - block * length, length)
             grid = &task.grids[row * blocks + block]
             if row < stop:
-                spread = measure(task.source + row * channels + first, gains + first, count, 1)
+                spread = measure(task.source + row * task.pitch + first, gains + first, count, 1)
                 grid[0] = grid_for(spread, format, task.bytes, count, 1)
                 if not spread.squares < INFINITY:
                     grid[0] = Grid(NAN, 0)
@@ -149,7 +150,7 @@ cdef void round_some_rows(void* context, int64_t start, int64_t stop, int worker
                     task.is_finite = False
             if row > start:
                 round_words(
-                    format, task.source + (row - 1) * channels + first, gains + first, count,
+                    format, task.source + (row - 1) * task.pitch + first, gains + first, count,
                     grid[-blocks], task.words + (row - 1) * job.weights.tap_words + block * words,
                 )
 
@@ -174,19 +175,37 @@ cdef void round_leftovers(const Rounding* task) noexcept nogil:
             store_narrow(target + at, rounded(value * splat(levels)) + isplat(zero), 8)
 
 
+cdef inline Rounding start_rounding(
+    AnyProduct* job, int64_t rows, int64_t pitch, float* memory
+) noexcept nogil:
+    """Points the job at the grids and words that are to come."""
+    cdef const float* source = job.product.left
+    cdef float* words = memory + (2 * rows * job.weights.blocks + LINE - 1) // LINE * LINE
+    cdef Rounding task
+    job.product.left, job.grids = words, <Grid*>memory
+    job.rows_per_grid, job.grids_per_row = 1, job.weights.blocks
+    task.job, task.source, task.pitch, task.words = job, source, pitch, words
+    task.grids, task.bytes, task.is_finite = <Grid*>memory, left_bytes(), True
+    return task
+
+
 cdef bint round_rows(Call* call, AnyProduct* job, int64_t rows) except -1 nogil:
     job.is_split = rows == 1 and job.product.right.format == BYTES
-    cdef int64_t room = rows + 2 * job.is_split  # the last vector may pass the end of its row
-    cdef float* words = <float*>scratch(call, room, (job.weights.tap_words + 2) * sizeof(float))
-    cdef Grid* grids = <Grid*>scratch(call, room, job.weights.blocks * sizeof(Grid))
-    cdef Rounding task
-    task.job, task.source, task.words, task.grids = job, job.product.left, words, grids
-    task.bytes, task.is_finite = left_bytes(), True
+    cdef int64_t room = rows + job.is_split
+    cdef float* memory = <float*>scratch(call, rounding_room(job, room), sizeof(float))
+    cdef Rounding task = start_rounding(job, room, job.weights.channels, memory)
     parallel_for(call, round_some_rows, &task, rows, 20 + job.weights.channels * 2.0 / LANES)
     if job.is_split:
         round_leftovers(&task)
-    job.product.left, job.grids = words, grids
-    job.rows_per_grid, job.grids_per_row = 1, job.weights.blocks
+    return task.is_finite
+
+
+cdef bint round_spaced_rows(
+    AnyProduct* job, int64_t rows, int64_t pitch, float* memory
+) noexcept nogil:
+    cdef Rounding task = start_rounding(job, rows, pitch, memory)
+    job.is_split = False
+    round_some_rows(&task, 0, rows, 0)
     return task.is_finite
 
 

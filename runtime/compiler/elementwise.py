@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
+from tensorlet._ext.kernels.numeric import ufuncs
 from tensorlet._ext.kernels.numeric.elementwise import Demand, ElementLoop, Program
 from tensorlet._ext.kernels.numeric.formulas import Guarded
 from tensorlet._ext.vector import maps
@@ -31,6 +32,10 @@ GATED = _elementwise(
     "Gated(value: T, x: T) -> y: T", lambda value, x: value / (1 + np.exp(-x)), loop=maps.GATED
 )
 """A value times the sigmoid of another, which saves a multiplication and a pass."""
+
+GELU = _elementwise(
+    "Gelu(x: T) -> y: T", lambda x: x * ufuncs.erfc(x * -(0.5**0.5)) / 2, loop=maps.GELU
+)
 
 _MOST_OPERANDS = 16
 

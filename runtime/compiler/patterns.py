@@ -61,6 +61,15 @@ def same_count(first: Value, second: Value) -> bool:
     return symbols.product(first.shape) == symbols.product(second.shape)
 
 
+def may_fill(shape: symbols.Sizes, target: symbols.Sizes) -> bool:
+    """Whether two shapes are equal, or at least nothing shows that one is broadcast."""
+    if shape is None or target is None or len(shape) != len(target):
+        return False
+    return all(
+        symbols.may_equal(a, b) and (a == 1) == (b == 1) for a, b in zip(shape, target, strict=True)
+    )
+
+
 def is_float32(node: Node) -> bool:
     return node.dtypes[0] == dtypes.FLOAT32
 

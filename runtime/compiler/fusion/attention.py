@@ -40,10 +40,10 @@ class Edit(NamedTuple):
 
 def _kernel(
     *, roles: Sequence[Sequence[int]], inputs: Sequence[int], broadcasts: Sequence[int],
-    scale: float, edits: Sequence[Edit | None],
+    scale: float, edits: Sequence[Edit | None], may_round: bool,
 ) -> Kernel:  # fmt: skip
     compiled = [edit and edit.compiled() for edit in edits]
-    return attention.Attention(roles, inputs, broadcasts, scale, compiled)
+    return attention.Attention(roles, inputs, broadcasts, scale, compiled, may_round)
 
 
 ATTENTION = Op("FusedAttention()", native=_kernel)
@@ -53,7 +53,7 @@ The queries, keys and values are those at `inputs`. Two more there are further k
 which follow the others as a decoder's latest follow its cache. For each axis of the three and of
 the result, `roles` has the axis of the scores that it is, or one of the two numbers after those:
 for the axis along which queries meet keys, and for the values' own. `edits` come before and after
-the softmax.
+the softmax. If it `may_round`, the operands of large products have 16 bits.
 """
 
 
@@ -155,6 +155,7 @@ def _fuse(
         "broadcasts": broadcasts,
         "scale": scale,
         "edits": (_edit(before, inputs), _edit(after, inputs)),
+        "may_round": False,
     }
     return rewriter.add(Node(ATTENTION, inputs, attrs, mixing.dtypes, mixing.name, mixing.origin))[
         0

@@ -8,35 +8,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tensorlet._ext.vector.activation import MOST_OPS
-from tensorlet.compiler.elementwise import GATED, instructions
+from tensorlet.compiler.elementwise import instructions
 from tensorlet.compiler.layers import LAYERS, Layer, is_layer
 from tensorlet.compiler.nodes import extract, followed_by
-from tensorlet.compiler.patterns import is_float32, listed, made_by, rank_of
+from tensorlet.compiler.patterns import is_float32, listed, may_fill, rank_of
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
 from tensorlet.graph.form import Node, Value
 from tensorlet.ops.registry import Op, Trait
-from tensorlet.ops.symbols import Sizes, may_equal
 
-gating = RuleSet(needs=["Sigmoid"])
 rule = RuleSet(needs=LAYERS)
-
-
-def _may_fill(shape: Sizes, target: Sizes) -> bool:
-    """Whether two shapes are equal, or at least nothing shows that one is broadcast."""
-    if shape is None or target is None or len(shape) != len(target):
-        return False
-    return all(may_equal(a, b) and (a == 1) == (b == 1) for a, b in zip(shape, target, strict=True))
-
-
-@gating("Mul")
-def times_sigmoid(rewriter: Rewriter, node: Node) -> Value | None:
-    """Swish, and a cell's gates. A gate that is broadcast is cheaper at its own size."""
-    for value, gate in (node.inputs, node.inputs[::-1]):
-        is_own = made_by(gate, "Sigmoid") and rewriter.has_one_user(gate) and value != gate
-        if is_own and is_float32(node) and _may_fill(gate.shape, Value(node).shape):
-            return rewriter.emit(GATED, value, *gate.node.inputs)
-    return None
 
 
 def open_layer(rewriter: Rewriter, value: Value) -> Layer | None:
@@ -59,7 +40,7 @@ def _is_per_column(layer: Layer, value: Value, term: Value) -> bool:
     if shape is None or len(shape) > (rank_of(value) or 0):
         return False
     leading = shape[: max(len(shape) - len(columns), 0)]
-    return set(shape) <= {1} or (set(leading) <= {1} and _may_fill(shape[len(leading) :], columns))
+    return set(shape) <= {1} or (set(leading) <= {1} and may_fill(shape[len(leading) :], columns))
 
 
 @rule("AddV2", "Sub")
@@ -82,7 +63,7 @@ def absorb_scale(rewriter: Rewriter, node: Node) -> Value | None:
 @rule("AddV2")
 def absorb_residual(rewriter: Rewriter, node: Node) -> Value | None:
     for value, layer, residual in _with_terms(rewriter, node):
-        if layer.column_axes and _may_fill(residual.shape, value.shape):
+        if layer.column_axes and may_fill(residual.shape, value.shape):
             return replace(layer, residual=residual).emit(rewriter)
     return None
 

@@ -118,6 +118,15 @@ def transposed_convolution(rewriter: Rewriter, node: Node, layer: Layer) -> Valu
     return packer and convolutions.emit_transposed(rewriter, layer, packer)
 
 
+@rule("FusedAttention")
+def attention(rewriter: Rewriter, node: Node) -> Value | None:
+    """It takes 16 bits at either precision: the softmax would magnify the errors of 8."""
+    if node.attrs["may_round"] or "float32" in (_asked_for(node.origin), _fastest("bfloat16")):
+        return None
+    attrs = node.attrs | {"may_round": True}
+    return rewriter.add(Node(node.op, node.inputs, attrs, node.dtypes, node.name, node.origin))[0]
+
+
 @rule("GatherV2")
 def embedding(rewriter: Rewriter, node: Node) -> Value | None:
     """A table that an output layer multiplies by is packed once, for both."""
