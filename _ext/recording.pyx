@@ -5,19 +5,21 @@ The classes here are the bases of those in `functions`, which say what the field
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport signbit
 
 import functools
+import re
 import threading
-from types import MethodType
 
 import numpy as np
 
 cnp.import_array()
 
 cdef extern from "Python.h":
+    object PyMethod_New(object function, object instance)
     object PyType_GenericAlloc(type kind, Py_ssize_t item_count)
 
 cdef enum:
@@ -29,6 +31,8 @@ class ThreadState(threading.local):
     graph = None
 
 
+cdef object SUFFIX = re.compile("[1-9][0-9]{0,17}")
+cdef tuple NO_ARGUMENTS = ()
 cdef object tuple_new = tuple.__new__
 cdef object thread = ThreadState()
 
@@ -42,9 +46,22 @@ def set_current_graph(graph):
     thread.graph = graph
 
 
+cdef inline void put(object new_tuple, Py_ssize_t index, object item) noexcept:
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(new_tuple, index, item)
+
+
+cdef inline object node_of(object value):
+    """Indexing a subclass of tuple would look its method up by name."""
+    return <object>PyTuple_GetItem(value, 0)
+
+
 @cython.final
 cdef class Names:
-    """Hands out each name once: `x`, then `x_1`, `x_2`..."""
+    """Hands out each name once: `x`, then `x_1`, `x_2`...
+
+    Only the names that were asked for are stored. Those with a suffix follow from their counts.
+    """
 
     cdef dict next_suffix
 
@@ -52,17 +69,24 @@ cdef class Names:
         self.next_suffix = dict.fromkeys(taken, 1)
 
     def __contains__(self, name):
-        return name in self.next_suffix
+        return name in self.next_suffix or self.was_suffixed(name)
 
     cpdef object claim(self, object wanted):
-        cdef Py_ssize_t suffix
-        name = wanted
-        while name in self.next_suffix:
-            suffix = self.next_suffix[wanted]
-            name = f"{wanted}_{suffix}"
-            self.next_suffix[wanted] = suffix + 1
-        self.next_suffix[name] = 1
+        cdef Py_ssize_t suffix = self.next_suffix.get(wanted, 0)
+        if not suffix and not self.was_suffixed(wanted):
+            self.next_suffix[wanted] = 1
+            return wanted
+        suffix = max(suffix, 1)
+        while (name := f"{wanted}_{suffix}") in self.next_suffix:
+            suffix += 1
+        self.next_suffix[wanted] = suffix + 1
         return name
+
+    cdef bint was_suffixed(self, object name) except -1:
+        stem, separator, suffix = name.rpartition("_")
+        if not separator or not SUFFIX.fullmatch(suffix):
+            return False
+        return int(suffix) < self.next_suffix.get(stem, 0)
 
 
 cdef class Symbolic:
@@ -133,6 +157,11 @@ cdef class SymbolicView(Symbolic):
         return self._value
 
 
+@functools.cache
+def slots_and_defaults(kind):
+    return tuple([getattr(kind, name) for name in kind.__slots__]), kind.__init__.__defaults__
+
+
 cdef class Recorder:
     """Nodes in program order. It is given the classes of the graph form, which lies above it.
 
@@ -141,7 +170,8 @@ cdef class Recorder:
             name that was asked for, and `(node, None, key)` for each use of a shared constant.
     """
 
-    cdef object init_node, constant_op, origin
+    cdef object constant_op, origin
+    cdef tuple node_slots, node_defaults
     cdef type node_class, value_class
     cdef Names names
     cdef dict shared
@@ -153,28 +183,38 @@ cdef class Recorder:
         if not issubclass(value_class, tuple):
             raise TypeError("a value must be a tuple of a node and a port")
         self.node_class, self.value_class = node_class, value_class
-        self.init_node, self.constant_op, self.origin = node_class.__init__, constant_op, origin
+        self.node_slots, self.node_defaults = slots_and_defaults(node_class)
+        self.constant_op, self.origin = constant_op, origin
         self.names, self.shared, self._shapes = Names(), {}, {}
 
     cpdef object add_node(self, op, inputs, attrs, output_dtypes, shapes, name):
         """Appends a node, unchecked and with no control edges. Returns its first output."""
         if self._finished:
             raise (<object>self)._ended()
-        node = PyType_GenericAlloc(self.node_class, 0)  # Calling the class takes twice as long.
-        self.init_node(node, op, inputs, attrs, output_dtypes, self.names.claim(name), self.origin)
+        unique_name = self.names.claim(name)
+        node = self.new_node((op, inputs, attrs, output_dtypes, unique_name, self.origin))
         self._shapes[node] = shapes
         if self.journal is not None:
             self.journal.append((node, name, None))
         return self.output(node, 0)
 
     @cython.final
+    cdef object new_node(self, tuple fields):
+        """As `node_class(*fields)`, in a quarter of the time."""
+        cdef Py_ssize_t index, count = len(fields)
+        node = PyType_GenericAlloc(self.node_class, 0)
+        for index in range(len(self.node_slots)):
+            field = fields[index] if index < count else self.node_defaults[index - count]
+            slot = self.node_slots[index]
+            Py_TYPE(slot).tp_descr_set(slot, node, field)
+        return node
+
+    @cython.final
     cdef object output(self, node, port):
         """A named tuple's own constructor runs Python code."""
         value = PyType_GenericAlloc(self.value_class, 2)
-        Py_INCREF(node)
-        PyTuple_SET_ITEM(value, 0, node)
-        Py_INCREF(port)
-        PyTuple_SET_ITEM(value, 1, port)
+        put(value, 0, node)
+        put(value, 1, port)
         return value
 
     cpdef object constant(self, cnp.ndarray array, name="Const"):
@@ -199,7 +239,7 @@ cdef class Recorder:
             finally:
                 self.journal = journal
         if journal is not None:
-            journal.append((value[0], None, key))
+            journal.append((node_of(value), None, key))
         return value
 
 
@@ -225,19 +265,21 @@ cdef class Shortcut:
         self.group, self.view = group, view
 
     cdef object take(self, Recorder graph, list values, Symbolic first):
-        cdef tuple step
-        cdef Py_ssize_t port
+        cdef tuple step, numbers
+        cdef Py_ssize_t index, port
         for step in self.steps:
             if len(step) == 3:
                 key, array, dtype = step
                 values.append(graph.share(key, array, dtype))
                 continue
             op, numbers, attrs, output_dtypes, shapes, name = step
-            inputs = [values[number] for number in <tuple?>numbers]
+            inputs = PyTuple_New(len(numbers))
+            for index in range(len(numbers)):
+                put(inputs, index, values[<Py_ssize_t>numbers[index]])
             value = Recorder.add_node(graph, op, inputs, attrs, output_dtypes, shapes, name)
             values.append(value)
             for port in range(1, len(output_dtypes)):
-                values.append(graph.output(value[0], port))
+                values.append(graph.output(node_of(value), port))
         if self.group is not None:
             results = [tensor_like(each, graph, values) for each in self.results]
             return tuple_new(self.group, results)
@@ -249,9 +291,10 @@ cdef class Shortcut:
 
 
 cdef Symbolic tensor_like(tuple description, Recorder graph, list values):
+    cdef type kind
     kind, number, dtype, shape, layout = description
-    cdef Symbolic tensor = kind.__new__(kind)
-    tensor.fill(graph, values[number], dtype, shape, layout)
+    cdef Symbolic tensor = (<PyTypeObject*>kind).tp_new(kind, <PyObject*>NO_ARGUMENTS, NULL)
+    tensor.fill(graph, values[<Py_ssize_t>number], dtype, shape, layout)
     return tensor
 
 
@@ -277,7 +320,7 @@ cdef class Remembering:
         functools.update_wrapper(self, function)
 
     def __get__(self, instance, kind):
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else PyMethod_New(self, instance)
 
     def __reduce__(self):
         return (<object>self).__qualname__
@@ -313,11 +356,14 @@ cdef bint spell(tuple items, object graph, list key, list tensors, list values) 
         return False
     for item in items:
         kind = type(item)
+        if kind is int:  # which needs no class before it, as all else has one
+            key.append(item)
+            continue
         key.append(kind)
         if isinstance(item, Symbolic):
             if not spell_tensor(<Symbolic>item, <Recorder>graph, key, tensors, values):
                 return False
-        elif kind is int or kind is bool or kind is str or kind is type or kind is ufunc_type:
+        elif kind is bool or kind is str or kind is type or kind is ufunc_type:
             key.append(item)
         elif kind is tuple or kind is list or kind is slice:
             parts = (item.start, item.stop, item.step) if kind is slice else tuple(item)
@@ -344,7 +390,7 @@ cdef bint spell_tensor(
     """A constant's contents may decide what is recorded, and another graph's must be captured."""
     cdef Py_ssize_t twin = 0
     value = tensor.present_value()
-    if value is None or tensor._graph is not graph or value[0].op is graph.constant_op:
+    if value is None or tensor._graph is not graph or node_of(value).op is graph.constant_op:
         return False
     while twin < len(values) and values[twin] != value:
         twin += 1

@@ -6,6 +6,7 @@ Each public name is imported when it is first used, so that a program pays only 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tensorlet.core import collector as _collector
 from tensorlet.core import locks as _locks
 from tensorlet.core import pickling as _pickling
 
@@ -98,6 +99,7 @@ def __dir__() -> list[str]:
     return sorted(["__version__", *_SUBMODULES, *_HOMES])
 
 
+@_collector.collector_paused()
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"tensorlet.{name}")

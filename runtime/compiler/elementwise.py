@@ -106,20 +106,21 @@ def _instructions(op: Op, inputs: tuple[DType, ...], output: DType) -> Instructi
 def program(body: Graph) -> Program:
     """It takes the body's arguments, and then its constants."""
     inputs = body.arguments + constants_in(body)
-    numbers = {value: index for index, value in enumerate(inputs)}
+    numbers = {value.node: index for index, value in enumerate(inputs)}
     loops: list[tuple[ElementLoop, list[int], int]] = []
     checks: list[tuple[Demand, int, int]] = []
     for node in body.nodes:
         found = instructions(node)
         assert found is not None
-        local = [numbers[value] for value in node.inputs]
-        checks += [(demand, local[first], local[second]) for demand, first, second in found.checks]
+        local = [numbers[source] for source, _ in node.inputs]
+        for demand, first, second in found.checks:
+            checks.append((demand, local[first], local[second]))
         for loop, operands, dtype in found.loops:
             local.append(len(inputs) + len(loops))
             loops.append((loop, [local[operand] for operand in operands], dtype))
-        numbers[node.outputs[0]] = local[-1]
+        numbers[node] = local[-1]
     input_dtypes = [dtypes.number_of(value.dtype) for value in inputs]
-    return Program(input_dtypes, loops, [numbers[value] for value in body.results], checks)
+    return Program(input_dtypes, loops, [numbers[value.node] for value in body.results], checks)
 
 
 def native_kernel(node: Node) -> Kernel | None:

@@ -66,7 +66,8 @@ def known(value: Value) -> Array | None:
 
 def yields(node: Node, marker: DType) -> bool:
     """Whether an output is a resource, or a variant. Comparing those by value is slow."""
-    return id(marker) in map(id, node.dtypes)
+    types = node.dtypes
+    return types[0] is marker if len(types) == 1 else id(marker) in map(id, types)
 
 
 def is_loop(node: Node) -> bool:
@@ -127,21 +128,27 @@ def extract(nodes: Sequence[Node], results: Sequence[Value]) -> tuple[Graph, lis
 
     Constants stay in the body. It refers to nothing else, so it does not keep the graph alive.
     """
+    copies: dict[Node, list[Value]] = {}
+    arguments: dict[Value, Value] = {}
+
+    def within(value: Value) -> Value:
+        source, port = value
+        if source in copies:
+            return copies[source][port]
+        if source.op is CONSTANT:
+            return value
+        if value not in arguments:
+            arguments[value] = stand_in(len(arguments), value.dtype)
+        return arguments[value]
+
     body = Graph()
-    inputs: list[Value] = []
-    copies: dict[Value, Value] = {}
     for node in nodes:
-        for value in node.inputs:
-            if value not in copies and value.node.op is not CONSTANT:
-                copies[value] = stand_in(len(inputs), value.dtype)
-                inputs.append(value)
-        copied_inputs = list(map(copies.get, node.inputs, node.inputs))
-        copy = Node(node.op, copied_inputs, node.attrs, node.dtypes, node.name, node.origin)
-        copies.update(zip(node.outputs, copy.outputs, strict=True))
-        body.nodes.append(copy)
-    body.arguments = [copies[value] for value in inputs]
-    body.results = [copies[value] for value in results]
-    return body, inputs
+        inputs = [*map(within, node.inputs)]
+        body.nodes.append(Node(node.op, inputs, node.attrs, node.dtypes, node.name, node.origin))
+        copies[node] = body.nodes[-1].outputs
+    body.results = [*map(within, results)]
+    body.arguments = [*arguments.values()]
+    return body, [*arguments]
 
 
 @functools.cache

@@ -200,7 +200,7 @@ class Rewriter:
                 keys.append(key)
             block.nodes.append(node)
         block.results = list(map(self._latest, block.results))
-        for key in keys:
+        for key in keys if block is not self._graph else ():
             seen.pop(key, None)
 
     def _enter(self, node: Node, pending: list[Node]) -> bool:

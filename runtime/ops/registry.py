@@ -312,10 +312,12 @@ FAMILIES = (
 )  # fmt: skip
 """The packages that declare ops. The search for an op imports them in turn, the commonest first."""
 
-# Searched before the rest, so that a small model starts without importing whole families.
+# Searched before the rest, so that an ordinary model starts without importing whole families.
 _USUAL = (
     "control.structural", "state.variables", "numeric.arithmetic", "numeric.products",
-    "layers.activations", "arrays.reshaping",
+    "layers.activations", "arrays.reshaping", "numeric.reductions", "layers.convolution",
+    "layers.pooling", "arrays.padding", "arrays.joining", "numeric.casts", "arrays.rearranging",
+    "layers.normalization",
 )  # fmt: skip
 
 

@@ -78,14 +78,15 @@ def as_new(result: Any, operands: Sequence[Any]) -> Any:
 
 
 def _layout_of_result(x: Tensor, operands: Sequence[Any]) -> Layout | None:
-    op = x.source.node.op
-    if x.ndim in (0, 1) or op.name == "MatMul":
+    if x.ndim in (0, 1):
         return CONTIGUOUS
+    op = x.source.node.op
     alike = [each for each in operands if getattr(each, "shape", None) == x.shape]
-    if not alike:
-        return CONTIGUOUS if op.name in _MAKE_CONTIGUOUS else None
-    is_copy = any(getattr(each, "value", None) is x.value for each in alike)
-    keeps = is_copy or Trait.ELEMENTWISE in op.traits or op.name in _KEEP_LAYOUT
+    if any(getattr(each, "value", None) is x.value for each in alike):  # The op is an earlier one.
+        return inherited_layout(alike, x.shape)
+    if op.name == "MatMul" or (not alike and op.name in _MAKE_CONTIGUOUS):
+        return CONTIGUOUS
+    keeps = alike and (Trait.ELEMENTWISE in op.traits or op.name in _KEEP_LAYOUT)
     return inherited_layout(alike, x.shape) if keeps else None
 
 

@@ -25,8 +25,8 @@ def rewritten(function: Any) -> Any:
         return function
     if (graph := current_graph()) is None or (attempt := graph.attempt) is None:
         return function
-    if kind is FunctionType and function in attempt.twins:
-        return attempt.twins[function]
+    if kind is FunctionType and (twin := attempt.twins.get(function)):
+        return twin
     if kind is FunctionType and function.__module__ in _OWN_OPS:
         return function
     if kind is FunctionType and _is_rewritable(function):

@@ -104,6 +104,11 @@ def _delayed(expression: ast.expr, *parameters: str) -> ast.Lambda:
     return ast.copy_location(ast.Lambda(_parameters(*parameters), expression), expression)
 
 
+def _unnoted(expression: Any) -> Any:
+    """Without the hook that `_noting_arrays` may have put around it."""
+    return expression.args[1] if getattr(expression, "is_noted", False) else expression
+
+
 def _can_delay(expressions: Sequence[ast.expr]) -> bool:
     return not any(isinstance(node, _BOUND_TO_FRAME) for node in _own_nodes(expressions))
 
@@ -130,9 +135,8 @@ class _Expressions(ast.NodeTransformer):
         """Lets tracing know which expression made an array. An operand is gone too soon to tell."""
         if isinstance(node, _OPERATORS):
             for field in ("left", "right", "operand"):
-                operand = getattr(node, field, None)
-                if getattr(operand, "is_noted", False):
-                    setattr(node, field, operand.args[1])  # type: ignore[union-attr]
+                if hasattr(node, field):
+                    setattr(node, field, _unnoted(getattr(node, field)))
         noted = _call(HOOKS, "made", node, next(_numbers), node)
         noted.is_noted = True
         return noted
@@ -170,7 +174,7 @@ class _Expressions(ast.NodeTransformer):
         if isinstance(node, ast.BoolOp) and _can_delay(node.values[1:]):
             tests = [_call(HOOKS, "truth", each, self._test(each)) for each in node.values]
             return self._connect(node, tests)
-        return self.visit(node)
+        return _unnoted(self.visit(node))
 
     def _connect(self, node: ast.BoolOp, values: list[ast.expr]) -> Any:
         first, *others = values
