@@ -9,7 +9,7 @@ from tensorlet._ext.kernels.arrays.gathering import Gather
 from tensorlet._ext.kernels.arrays.wrapping import Wrapping
 from tensorlet._ext.vector import rows
 from tensorlet.compiler.inference import element_count
-from tensorlet.compiler.kernels import items, pairs
+from tensorlet.compiler.kernels import coordinates, items, pairs
 from tensorlet.compiler.kernels.fused import KernelSpec, emit_layer, fused_op, stand_ins
 from tensorlet.compiler.layers import FINISHED, STANDARDIZE, Layer
 from tensorlet.compiler.patterns import (
@@ -28,7 +28,7 @@ from tensorlet.graph.form import Graph, Node, Value
 from tensorlet.ops.arrays.gathering import gather, gather_shape
 from tensorlet.ops.registry import Op, Trait
 
-rule = RuleSet(items.rule, pairs.rule)
+rule = RuleSet(items.rule, coordinates.rule, pairs.rule)
 
 _LEAST_WIDENED = 1 << 16  # elements
 
@@ -111,6 +111,21 @@ def widen_apart(rewriter: Rewriter, node: Node) -> Value | None:
     if divides:
         total = rewriter.emit("TruncateDiv", total, rewriter.array(count, working))
     return rewriter.emit("Cast", total, DstT=x.dtype)
+
+
+@rule("Sum", "Mean", "Prod", "Max", "Min")
+def reduce_before_squeezing(rewriter: Rewriter, node: Node) -> Value | None:
+    """A view would keep the reduction out of the region that makes its terms."""
+    squeeze, axes = made_by(node.inputs[0], "Squeeze"), reduced_axes(node)
+    if not squeeze or not axes or not rewriter.has_one_user(node.inputs[0]):
+        return None
+    terms = squeeze.inputs[0]
+    if not made_with(terms, Trait.ELEMENTWISE) or not node.attrs["keep_dims"]:
+        return None
+    if terms.shape != (*(node.inputs[0].shape or ()), 1):
+        return None
+    result = rewriter.emit(node.op, terms, rewriter.array(axes), keep_dims=True)
+    return rewriter.emit("Squeeze", result, squeeze_dims=(-1,))
 
 
 @rule(Trait.RESHAPES)
