@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from oracle import assert_same
 
+import tensorlet as tl
 from tensorlet._ext import executor
 from tensorlet._ext.cell import Cell
 from tensorlet.core import errors
@@ -34,6 +35,30 @@ def observed(call, *arguments):
         return call(*arguments), steps
     finally:
         executor.observe(None)
+
+
+def steps_of(program, *arrays, tolerance=0):
+    """Checks a program against NumPy."""
+    got, steps = observed(tl.function(program), *arrays)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(got, program(*arrays), tolerance, tolerance, strict=True)
+    return steps
+
+
+def awkward(seed, shape, dtype):
+    """With ties, keys that differ only in their last bits, and the ends of the dtype's range."""
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        x = rng.normal(size=shape).round(rng.choice([0, 9])).astype(dtype)
+        near = 1 + rng.integers(0, 99, shape) * np.finfo(dtype).eps
+        odd = rng.choice([np.nan, np.inf, -np.inf, -0.0], shape)
+    else:
+        x, limits = rng.integers(0, rng.choice([3, 100]), shape).astype(dtype), np.iinfo(dtype)
+        near = x + limits.max // 2
+        odd = rng.choice(np.array([limits.min, limits.max], dtype), shape)
+    draws = rng.random(shape)
+    x = np.where(draws < rng.choice([0, 0.5]), near, x)
+    return np.where(draws < rng.choice([0, 0.002, 0.1]), odd, x).astype(dtype)
 
 
 class Program:

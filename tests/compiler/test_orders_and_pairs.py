@@ -2,40 +2,16 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import seeds
-from programs import observed
+from programs import awkward, steps_of
 
 import tensorlet as tl
 
 FLOATS = st.sampled_from([np.float32, np.float64])
 LENGTHS = st.sampled_from([1, 2, 3, 8, 16, 17, 31, 33, 64, 130, 300, 1025, 4097, 9000])
-
-
-def steps_of(program, *arrays, tolerance=0):
-    """Checks a program against NumPy."""
-    got, steps = observed(tl.function(program), *arrays)
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(got, program(*arrays), tolerance, tolerance, strict=True)
-    return steps
-
-
-def awkward(seed, shape, dtype):
-    """With ties, keys that differ only in their last bits, and the ends of the dtype's range."""
-    rng = np.random.default_rng(seed)
-    if np.dtype(dtype).kind == "f":
-        x = rng.normal(size=shape).round(rng.choice([0, 9])).astype(dtype)
-        near = 1 + rng.integers(0, 99, shape) * np.finfo(dtype).eps
-        odd = rng.choice([np.nan, np.inf, -np.inf, -0.0], shape)
-    else:
-        x, limits = rng.integers(0, rng.choice([3, 100]), shape), np.iinfo(dtype)
-        near, odd = x + limits.max // 2, rng.choice(np.array([limits.min, limits.max]), shape)
-    draws = rng.random(shape)
-    x = np.where(draws < rng.choice([0, 0.5]), near, x)
-    return np.where(draws < rng.choice([0, 0.002, 0.1]), odd, x).astype(dtype)
-
-
 SORTED = st.sampled_from([np.float32, np.float64, np.int32, np.int64, np.uint8])
 PARTS = st.builds(
     slice,
@@ -142,6 +118,18 @@ def test_large_narrow_reductions(dtype, axis):
         any_size = reduce.get_concrete_function(tl.TensorSpec([None, None], dtype), axis)
         for got in reduce(x, axis), reduce(x, np.array(axis, np.int32)), any_size(x, axis):
             np.testing.assert_array_equal(got, want, strict=True)
+
+
+@given(seeds, LENGTHS, st.sampled_from([0, 1, 7]))
+def test_softmax_and_norm_in_float64(seed, length, rows):
+    x = awkward(seed, (rows, length), np.float64)
+
+    def results(ops, x):
+        return ops.Softmax(logits=x), ops.LogSoftmax(logits=x), ops.EuclideanNorm(input=x, axis=1)
+
+    traced = tl.function(lambda x: results(tl.raw_ops, x))
+    for got, want in zip(traced(x), results(tf.raw_ops, x), strict=True):
+        np.testing.assert_allclose(got, want.numpy(), 1e-9, 1e-12, strict=True)
 
 
 @given(seeds, LENGTHS, FLOATS, st.integers(0, 1))

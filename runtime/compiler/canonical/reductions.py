@@ -80,6 +80,31 @@ def half_sum_of_squares(rewriter: Rewriter, node: Node) -> Value | None:
     return rewriter.emit("Mul", total, rewriter.array(0.5, dtypes.FLOAT32))
 
 
+@rule("EuclideanNorm")
+def root_of_squares(rewriter: Rewriter, node: Node) -> Value | None:
+    x, axes = node.inputs
+    if x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
+        return None
+    squares = rewriter.emit("Square", x)
+    total = rewriter.emit("Sum", squares, axes, keep_dims=node.attrs["keep_dims"])
+    return rewriter.emit("Sqrt", total)
+
+
+@rule("Softmax", "LogSoftmax")
+def spell_out_softmax(rewriter: Rewriter, node: Node) -> Value | None:
+    """In float64 it has no kernel, but its parts make a region."""
+    x = node.inputs[0]
+    if x.dtype != dtypes.FLOAT64 or not x.shape:
+        return None
+    last = rewriter.array([len(x.shape) - 1])
+    shifted = rewriter.emit("Sub", x, rewriter.emit("Max", x, last, keep_dims=True))
+    powers = rewriter.emit("Exp", shifted)
+    total = rewriter.emit("Sum", powers, last, keep_dims=True)
+    if node.op.name == "Softmax":
+        return rewriter.emit("RealDiv", powers, total)
+    return rewriter.emit("Sub", shifted, rewriter.emit("Log", total))
+
+
 @rule("ArgMax", "ArgMin")
 def search_booleans_as_integers(rewriter: Rewriter, node: Node) -> Value | None:
     if node.inputs[0].dtype != dtypes.BOOL:
