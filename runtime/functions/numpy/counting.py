@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
-from tensorlet.functions.numpy.creation import linspace
+from tensorlet.functions.numpy.creation import full, linspace
 from tensorlet.functions.numpy.indexing import gather
 from tensorlet.functions.numpy.lowering import (
     as_array,
@@ -43,22 +43,23 @@ def unique(
 ) -> Any:
     x, along_axis = along(ar, axis)
     items = moveaxis(x, along_axis, 0)
-    rows = reshape(items, [sizes(items)[0], math.prod(sizes(items)[1:])])
-    order = argsort(items) if axis is None else lexsort(rows.T[::-1])
-    keys = gather(sort_keys(rows) if equal_nan and axis is None else rows, order, 0)
-    is_new = np.concatenate([np.ones_like(order[:1], bool), np.any(keys[1:] != keys[:-1], 1)])
+    as_rows = [sizes(items)[0], math.prod(sizes(items)[1:])]
+    order = argsort(items) if axis is None else lexsort(reshape(items, as_rows).T[::-1])
+    ordered = gather(items, order, 0)
+    keys = reshape(sort_keys(ordered) if equal_nan and axis is None else ordered, as_rows)
+    first = full(sizes(keys[:1])[0], True)
+    is_new = np.concatenate([first, np.any(keys[1:] != keys[:-1], 1)])
     starts = np.flatnonzero(is_new)
-    firsts = gather(order, starts, 0)
-    results: list[Any] = [moveaxis(gather(items, firsts, 0), 0, along_axis)]
+    results: list[Any] = [moveaxis(gather(ordered, starts, 0), 0, along_axis)]
     if return_index:
-        results.append(firsts)
+        results.append(gather(order, starts, 0))
     if return_inverse:
         numbers = np.cumsum(is_new) - 1
         count = scalar(size_along(order, 0))
         inverse = emit("UnsortedSegmentSum", numbers, order, count, shape=order.shape)
         results.append(reshape(inverse, sizes(as_tensor(ar))) if axis is None else inverse)
     if return_counts:
-        results.append(np.diff(starts, append=np.size(order)))
+        results.append(np.diff(starts, append=as_rows[0]))
     return results[0] if len(results) == 1 else tuple(results)
 
 

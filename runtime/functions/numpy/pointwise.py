@@ -19,9 +19,12 @@ from tensorlet.functions.numpy.lowering import (
     promote,
     promotes_as,
     untraceable,
+    widen,
 )
 from tensorlet.functions.numpy.table import Sharing, implements
 from tensorlet.functions.tensor import ReadOnly, Tensor
+
+_MOST_COMPARED = 8  # members of a set; more are found faster by hashing
 
 
 @implements(np.copy, sharing=Sharing.VARIES)
@@ -216,7 +219,18 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> Any:
-    found = np.any(as_tensor(element)[..., None] == np.ravel(as_array(test_elements)), axis=-1)
+    x, members = as_tensor(element), np.ravel(as_array(test_elements))
+    count = np.size(members)
+    # A signed integer and a uint64 compare exactly, but have no integer dtype in common.
+    common = kind(np.promote_types(x.dtype, members.dtype))
+    is_hashable = common in "iuf" and common in (kind(x.dtype), kind(members.dtype))
+    if not is_hashable or (isinstance(count, int) and count <= _MOST_COMPARED):
+        found = np.any(x[..., None] == members, axis=-1)
+    else:  # Distinct values are numbered as they first appear, so the members' come first.
+        joined = as_tensor(np.concatenate([members, np.ravel(x)]))
+        joined = widen(joined) if common == "f" else cast(joined, dtypes.INT64)
+        numbers = emit("Unique", joined, shape=joined.shape, port=1)
+        found = np.reshape(numbers[count:] <= np.max(numbers[:count], initial=-1), np.shape(x))
     return ~found if invert else found
 
 

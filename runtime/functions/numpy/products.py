@@ -14,15 +14,13 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.specs import shapes_compatible
 from tensorlet.functions.numpy import aliasing
-from tensorlet.functions.numpy.indexing import gather
+from tensorlet.functions.numpy.joining import concatenate, sliding_window_view
 from tensorlet.functions.numpy.lowering import (
-    as_size,
     as_tensor,
     axis_indices,
     cast,
     check_when_run,
     emit,
-    index_range,
     kind,
     known_shape,
     rank,
@@ -162,19 +160,27 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    a, v = ravel(a), ravel(v)
-    length, taps = size_along(a, 0), size_along(v, 0)
-    shorter, longer = as_size(np.minimum(length, taps)), as_size(np.maximum(length, taps))
-    spans = {
-        "full": (0, length + taps - 1),
-        "same": ((shorter - 1) // 2, (shorter - 1) // 2 + longer),
-        "valid": (shorter - 1, longer),
-    }
-    if mode not in spans:
-        raise ValueError(f"mode must be one of {list(spans)}, not {mode!r}")
-    positions = expand_dims(index_range(*spans[mode]), 1) + index_range(0, taps)
-    windows = gather(as_tensor(np.pad(a, taps - 1)), positions, 0)
-    return matmul(windows, v[::-1])
+    signal, taps = _longer_first(ravel(a), ravel(v))
+    width = size_along(taps, 0)
+    margins = {"full": width - 1, "same": (width // 2, (width - 1) // 2), "valid": 0}
+    if mode not in margins:
+        raise ValueError(f"mode must be one of {list(margins)}, not {mode!r}")
+    check_when_run(width > 0, "cannot convolve with an empty array")
+    padded = as_tensor(np.pad(signal, margins[mode]))
+    if kind(padded.dtype) != "f":  # TensorFlow convolves few others.
+        return matmul(sliding_window_view(padded, width), taps[::-1])
+    image, filters = widen(padded)[None, None, :, None], widen(taps)[None, ::-1, None, None]
+    result = emit("Conv2D", image, filters, strides=(1, 1, 1, 1), padding="VALID")
+    return cast(ravel(result), padded.dtype)
+
+
+def _longer_first(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Two vectors in their common dtype. Their lengths may be symbolic."""
+    joined, first, second = concatenate([a, b]), size_along(a, 0), size_along(b, 0)
+    return (
+        joined[first * (second > first) : first + second * (second > first)],
+        joined[first * (second <= first) : first + second * (second <= first)],
+    )
 
 
 @implements(np.correlate)

@@ -1,0 +1,3 @@
+from tensorlet._ext.kernel import Kernel
+
+class FilterRows(Kernel): ...
