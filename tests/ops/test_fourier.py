@@ -25,8 +25,15 @@ def test_transforms(suffix, rank, seed, shape, double):
 
 @pytest.mark.parametrize("shape", [(2, 6, 20, 34), (3, 1, 8), (14, 5, 80), (4, 17, 2)])
 @pytest.mark.parametrize("rank", [2, 3])
-def test_columns_that_fill_several_vectors(shape, rank):
-    spectrum = random_array(np.random.default_rng(0), shape, "complex64")
-    check(f"FFT{rank}D", 1e-3, input=spectrum)
-    check(f"IFFT{rank}D", input=spectrum)
-    check(f"RFFT{rank}D", 1e-3, input=spectrum.real, fft_length=np.int32(shape[-rank:]))
+@pytest.mark.parametrize(("dtype", "tolerance"), [("complex64", 1e-3), ("complex128", 1e-12)])
+def test_columns_that_fill_several_vectors(shape, rank, dtype, tolerance):
+    spectrum = random_array(np.random.default_rng(0), shape, dtype)
+    check(f"FFT{rank}D", tolerance, input=spectrum)
+    check(f"IFFT{rank}D", tolerance, input=spectrum)
+    lengths = {"fft_length": np.int32(shape[-rank:]), "Tcomplex": spectrum.dtype}
+    check(f"RFFT{rank}D", tolerance, input=spectrum.real, **lengths)
+
+
+@pytest.mark.parametrize("length", [4096, 7 * 11 * 13, 3 * 5 * 128])
+def test_long_rows_keep_double_precision(length):
+    check("FFT", 1e-12, input=random_array(np.random.default_rng(0), (9, length), "complex128"))

@@ -50,8 +50,8 @@ def _real_transform(declaration: str, rank: int, inverse: bool) -> None:
         sizes = [None] * rank if fft_length.value is None else extents(fft_length.value)[1]
         return (*x.shape[:-rank], *sizes)
 
-    def native(*, Tcomplex: DType) -> Transform | None:
-        is_covered = not inverse and Tcomplex == np.complex64
+    def native(*, Treal: DType, Tcomplex: DType) -> Transform | None:
+        is_covered = not inverse and Tcomplex.kind == "c" and np.finfo(Tcomplex).dtype == Treal
         return Transform(rank, is_real=True, is_inverse=False) if is_covered else None
 
     @op(declaration, shape=rule, native=native)
