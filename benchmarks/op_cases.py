@@ -187,7 +187,8 @@ def _segments():
     yield from _cases("SparseSegmentSum SparseSegmentMean", FLOATS, data=MATRIX, **gathered)
     gradient = {"grad": X(100, COLUMNS), "output_dim0": ROWS}
     yield from _cases("SparseSegmentSumGrad SparseSegmentMeanGrad", WIDE, **gradient, **gathered)
-    at, shape = np.argwhere(rng.random((ROWS, COLUMNS)) < 0.1), np.array([ROWS, COLUMNS])
+    shape = np.array([ROWS, COLUMNS])
+    at = np.argwhere(rng.random(shape) < 0.1).copy()  # in row-major order, as TensorFlow's is
 
     def sparse(prefix):
         return {f"{prefix}indices": at, f"{prefix}values": X(len(at)), f"{prefix}shape": shape}
@@ -212,6 +213,8 @@ def _segments():
     flat = {"input_indices": at, "input_shape": shape, "new_shape": shape[::-1].copy()}
     yield from _cases("SparseReshape", ["int64"], **flat)
     yield from _cases("EditDistance", ["int32"], **sparse("hypothesis_"), **sparse("truth_"))
+    truth = sparse("truth_") | {"truth_values": below(100, len(at))}
+    yield from _cases("EditDistance", ["int32"], "unequal", **sparse("hypothesis_"), **truth)
     yield from _cases("SetSize", ["int32"], **sparse("set_"))
     sets = {"set1": X(ROWS, 32), "set2": X(ROWS, 32), "set_operation": "intersection"}
     yield from _cases("DenseToDenseSetOperation", ("int64", "string"), **sets)

@@ -63,3 +63,10 @@ def test_threads_share_the_segments():
     rng = np.random.default_rng(0)
     data, ids = random_array(rng, (5000, 33)), rng.integers(0, 700, 5000)
     check_op("UnsortedSegmentSum", data=data, segment_ids=ids, num_segments=701)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("length", [5, 200])
+def test_means_of_narrow_integers_wrap_around(dtype, length):
+    data = np.random.default_rng(0).integers(-(2**15), 2**15, (length + 1, 19)).astype(dtype)
+    check_op("SegmentMean", data=data, segment_ids=[0] * length + [2])

@@ -156,7 +156,7 @@ def test_bincount(seed, shape, dtype, weighted, binary):
     check_op("SparseBincount", **parts, size=5, weights=weights, binary_output=binary)
 
 
-members = st.sampled_from(["uint8", "string"])
+members = st.sampled_from(["uint8", "int8", "int64", "string"])
 
 
 @given(seeds, dense_shapes(2), members, st.sampled_from(["a-b", "b-a", "intersection", "union"]))

@@ -19,6 +19,7 @@ class ReduceSegments(Kernel):
         is_sorted: bool,
         has_indices: bool,
         has_count: bool,
+        narrow_range: tuple[int, int] = (0, 0),
     ) -> None: ...
 
 class SparseMatMul(Kernel):

@@ -34,6 +34,7 @@ cdef struct Job:
     bint is_sorted  # the sorted ops give an empty segment 0, where the others give their identity
     double real_identity  # of an extreme, for floats
     int64_t integer_identity
+    int64_t least, most  # of a dtype that is narrower than the data's; a mean's sum wraps around
     Groups segments
     const Tensor* data
     const int64_t* rows  # the row of `data` for each entry; NULL if that is the entry's number
@@ -97,6 +98,8 @@ cdef inline void reduce_segment(
             for i in range(width):
                 total[i] /= divisor
     elif length > 1 and job.reduction == MEAN:
+        for i in range(width if job.most else 0):
+            total[i] = ((total[i] - job.least) & (job.most - job.least)) + job.least
         for i in range(width):
             total[i] = total[i] // length
 
@@ -179,11 +182,13 @@ cdef class ReduceSegments(Kernel):
     cdef Reduction reduction
     cdef bint is_sorted, has_indices, has_count
     cdef double real_identity
-    cdef int64_t integer_identity
+    cdef int64_t integer_identity, least, most
 
     def __init__(
-        self, Reduction reduction, identity, *, bint is_sorted, bint has_indices, bint has_count
+        self, Reduction reduction, identity, *, bint is_sorted, bint has_indices, bint has_count,
+        narrow_range=(0, 0),
     ):
+        self.least, self.most = narrow_range
         self.real_identity = identity
         self.integer_identity = identity if isinstance(identity, int) else 0
         self.reduction = reduction
@@ -196,7 +201,7 @@ cdef class ReduceSegments(Kernel):
         cdef const Tensor* ids = inputs[1 + self.has_indices]
         cdef const Tensor* rows = inputs[self.has_indices]
         cdef Job job
-        cdef int64_t count = 0
+        cdef int64_t segment, count = 0
         cdef int axis
         if not is_float(data) and (not is_index(data) or self.reduction == SQRT_N):
             return DECLINED
@@ -211,6 +216,7 @@ cdef class ReduceSegments(Kernel):
         job.reduction, job.is_sorted, job.data = self.reduction, self.is_sorted, data
         job.rows, job.weights = NULL, NULL
         job.real_identity, job.integer_identity = self.real_identity, self.integer_identity
+        job.least, job.most = self.least, self.most
         if self.has_indices:
             if not is_index(rows) or rows.rank != 1:
                 return DECLINED
@@ -229,6 +235,9 @@ cdef class ReduceSegments(Kernel):
             return DECLINED
         if self.is_sorted and job.segments.entries != NULL:
             return DECLINED
+        for segment in range(count if self.most and self.reduction == MEAN else 0):
+            if job.segments.starts[segment + 1] - job.segments.starts[segment] > self.most:
+                return DECLINED  # the divisor wraps around too
         return run_job(call, &job, ids.rank, outputs)
 
 

@@ -1,7 +1,7 @@
 """Kernels that rearrange and merge sparse and ragged tensors."""
 
-from libc.math cimport fabsf
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.math cimport isnan
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
@@ -11,9 +11,21 @@ from tensorlet._ext.kernels.sparse.grouping cimport (
 from tensorlet._ext.kernels.arrays.strided cimport is_plain
 from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    BOOL, FLOAT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index, item_size, share,
+    BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, is_index,
+    item_size, share,
 )
 from tensorlet._ext.threads cimport charge
+
+cpdef enum Combination:
+    SUM  # which takes a threshold too, and gives the dense shape too
+    MAXIMUM
+    MINIMUM
+
+ctypedef fused number:
+    float
+    double
+    int32_t
+    int64_t
 
 
 cdef int allocate_filled(
@@ -85,11 +97,13 @@ cdef class ToDense(Kernel):
             return DECLINED
         allocate_filled(call, outputs, inputs[3], rank, shape)
         charge(call, 2 * indices.size)
-        for entry in range(indices.shape[0]):
-            offset = dense_offset(indices, entry, shape, rank)
-            if offset < 0 or (self.validate and offset <= previous):
+        cdef Tensor places = indices[0], source = values[0]  # which the stores below cannot alias
+        cdef char* target = outputs.data
+        for entry in range(places.shape[0]):
+            offset = dense_offset(&places, entry, shape, rank)
+            if offset < 0 or (offset <= previous and self.validate):
                 return DECLINED
-            copy_item(outputs.data + offset * item, values.data + entry * values.rank * item, item)
+            copy_item(target + offset * item, source.data + entry * source.rank * item, item)
             previous = offset
         return DONE
 
@@ -148,21 +162,28 @@ cdef inline int read_sparse(Tensor** parts, int64_t* shape) noexcept nogil:
     return rank if indices.shape[0] == parts[1].size and indices.shape[1] == rank else 0
 
 
+cdef inline bint fill_offsets(
+    Tensor indices, const int64_t* shape, int rank, int64_t* offsets
+) noexcept nogil:
+    cdef int64_t entry, previous = -1
+    for entry in range(indices.shape[0]):
+        offsets[entry] = dense_offset(&indices, entry, shape, rank)
+        if offsets[entry] <= previous:
+            return False
+        previous = offsets[entry]
+    return True
+
+
 cdef int list_offsets(
     Call* call, const Tensor* indices, const int64_t* shape, int64_t** result
 ) except -1 nogil:
     """The dense offsets, and then INT64_MAX. False unless they are in bounds and rise."""
-    cdef int64_t entry, previous = -1, count = indices.shape[0]
-    cdef int64_t* offsets = <int64_t*>scratch(call, count + 1, sizeof(int64_t))
-    cdef Tensor local = indices[0]  # which the stores below cannot alias
+    result[0] = <int64_t*>scratch(call, indices.shape[0] + 1, sizeof(int64_t))
+    result[0][indices.shape[0]] = INT64_MAX
     charge(call, indices.size)
-    for entry in range(count):
-        offsets[entry] = dense_offset(&local, entry, shape, local.shape[1])
-        if offsets[entry] <= previous:
-            return False
-        previous = offsets[entry]
-    offsets[count], result[0] = INT64_MAX, offsets
-    return True
+    if indices.shape[1] == 2 and indices.dtype == INT64:  # constants make a matrix twice as quick
+        return fill_offsets(indices[0], shape, 2, result[0])
+    return fill_offsets(indices[0], shape, indices.shape[1], result[0])
 
 
 cdef class Reorder(Kernel):
@@ -178,47 +199,73 @@ cdef class Reorder(Kernel):
         return DONE
 
 
-cdef class Add(Kernel):
-    """Merges two float32 tensors whose entries are in order."""
+cdef class Merge(Kernel):
+    """Combines two tensors whose entries are in order."""
+
+    cdef Combination how
+
+    def __init__(self, Combination how):
+        self.how = how
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         cdef int64_t shapes[2][MAX_RANK]
         cdef int64_t* offsets[2]
-        cdef int side, rank = read_sparse(inputs, shapes[0])
-        if not rank or read_sparse(inputs + 3, shapes[1]) != rank or inputs[6].rank:
+        cdef int side, dtype = inputs[1].dtype, rank = read_sparse(inputs, shapes[0])
+        if not rank or read_sparse(inputs + 3, shapes[1]) != rank:
             return DECLINED
         if memcmp(shapes[0], shapes[1], rank * sizeof(int64_t)):
             return DECLINED
-        if not inputs[1].dtype == inputs[6].dtype == FLOAT32:
+        if dtype not in (FLOAT32, FLOAT64, INT32, INT64):
+            return DECLINED
+        if self.how == SUM and (inputs[6].rank or inputs[6].dtype != dtype):
             return DECLINED
         for side in range(2):
             if not list_offsets(call, inputs[3 * side], shapes[0], &offsets[side]):
                 return DECLINED
         cdef int64_t[2] shape = [inputs[1].size + inputs[4].size, rank]
         allocate(call, &outputs[0], INT64, 2, shape)
-        allocate(call, &outputs[1], FLOAT32, 1, shape)
-        share(&outputs[2], inputs[2])
+        allocate(call, &outputs[1], dtype, 1, shape)
+        if self.how == SUM:
+            share(&outputs[2], inputs[2])
         charge(call, 2 * outputs[0].size)
-        cdef int64_t count = merge_sums(inputs, offsets, outputs)
+        cdef int64_t count
+        if dtype == FLOAT32:
+            count = merge(self.how, inputs, offsets, outputs, <float*>outputs[1].data)
+        elif dtype == FLOAT64:
+            count = merge(self.how, inputs, offsets, outputs, <double*>outputs[1].data)
+        elif dtype == INT32:
+            count = merge(self.how, inputs, offsets, outputs, <int32_t*>outputs[1].data)
+        else:
+            count = merge(self.how, inputs, offsets, outputs, <int64_t*>outputs[1].data)
         outputs[0].shape[0] = outputs[1].shape[0] = outputs[1].size = count
         outputs[0].size = count * rank
         return DONE
 
 
-cdef int64_t merge_sums(Tensor** inputs, int64_t** offsets, Tensor* outputs) noexcept nogil:
+cdef int64_t merge(
+    Combination how, Tensor** inputs, int64_t** offsets, Tensor* indices, number* values
+) noexcept nogil:
     """Leaves out the sums that fall below the threshold, and returns how many entries remain."""
-    cdef int64_t row_bytes = outputs[0].shape[1] * sizeof(int64_t), a = 0, b = 0, count = 0
-    cdef float total, threshold = (<const float*>inputs[6].data)[0]
+    cdef int64_t row_bytes = indices.shape[1] * sizeof(int64_t), a = 0, b = 0, count = 0
+    cdef Tensor a_indices = inputs[0][0], a_values = inputs[1][0]  # which no store can alias
+    cdef Tensor b_indices = inputs[3][0], b_values = inputs[4][0]
+    cdef const int64_t* a_offsets = offsets[0]
+    cdef const int64_t* b_offsets = offsets[1]
+    cdef number x, y, threshold = (<const number*>inputs[6].data)[0] if how == SUM else 0
     cdef const char* index
     cdef bint in_a, in_b
-    while a < inputs[1].size or b < inputs[4].size:
-        in_a, in_b = offsets[0][a] <= offsets[1][b], offsets[1][b] <= offsets[0][a]
-        index = inputs[0].data + a * row_bytes if in_a else inputs[3].data + b * row_bytes
-        total = (<const float*>inputs[1].data)[a] if in_a else 0
-        total += (<const float*>inputs[4].data)[b] if in_b else 0
-        copy_item(outputs[0].data + count * row_bytes, index, row_bytes)
-        (<float*>outputs[1].data)[count] = total
-        count += in_a != in_b or fabsf(total) >= threshold
+    while a < a_values.size or b < b_values.size:
+        in_a, in_b = a_offsets[a] <= b_offsets[b], b_offsets[b] <= a_offsets[a]
+        index = a_indices.data + a * row_bytes if in_a else b_indices.data + b * row_bytes
+        x = (<const number*>a_values.data)[a] if in_a else 0
+        y = (<const number*>b_values.data)[b] if in_b else 0
+        if how == SUM:
+            x += y
+        elif not isnan(<double>x):
+            x = (x if x > y else y) if how == MAXIMUM else (x if x < y else y)
+        copy_item(indices.data + count * row_bytes, index, row_bytes)
+        values[count] = x
+        count += how != SUM or in_a != in_b or max(x, -x) >= threshold
         a, b = a + in_a, b + in_b
     return count
 

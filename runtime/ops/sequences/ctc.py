@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernels.sequences.alignment import arrivals
 from tensorlet._ext.kernels.sequences.beam import Beam
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
@@ -92,34 +93,21 @@ def decode_with_beam(
     return *zip(*map(_joined, paths), strict=True), scores
 
 
-def _arrivals(scores: Array, states: Array, blank: int, merge_repeated: bool) -> Array:
-    """For each frame and state, the log probability that the earlier frames lead to it."""
-    stays = (states == blank) | merge_repeated
-    skips = states != blank
-    if merge_repeated:
-        skips[2:] &= states[2:] != states[:-2]
-    arrivals = np.full(scores.shape, -np.inf)
-    arrivals[0, :2] = 0
-    for frame in range(1, len(scores)):
-        before = np.concatenate([[-np.inf] * 2, arrivals[frame - 1] + scores[frame - 1]])
-        moves = np.logaddexp(before[1:-1], np.where(skips, before[:-2], -np.inf))
-        arrivals[frame] = np.logaddexp(moves, np.where(stays, before[2:], -np.inf))
-    return arrivals
-
-
 def _sequence_loss(logits: Array, labels: Array, merge_repeated: bool) -> tuple[float, Array]:
     """The states of a path are the labels, with a blank before, between and after them."""
     blank = logits.shape[1] - 1
     states = np.full(2 * len(labels) + 1, blank)
     states[1::2] = labels
-    chances = log_softmax(logits.astype(np.float64))
+    chances = log_softmax(logits.astype(np.float64, order="C"))
     scores = chances[:, states]
-    forward = _arrivals(scores, states, blank, merge_repeated) + scores
-    backward = _arrivals(np.flip(scores), states[::-1], blank, merge_repeated)
+    forward = arrivals(scores, states, blank, merge_repeated) + scores
+    backward = arrivals(np.flip(scores), states[::-1], blank, merge_repeated)
     total = np.logaddexp.reduce(forward[-1, -2:])
     gradient = np.exp(chances)
     if total > -np.inf:
-        np.subtract.at(gradient.T, states, np.exp(forward + np.flip(backward) - total).T)
+        shares = np.exp(forward + np.flip(backward) - total)
+        places = np.arange(0, gradient.size, blank + 1)[:, None] + states
+        np.subtract.at(gradient.reshape(-1), places.ravel(), shares.ravel())
     return -total, gradient
 
 

@@ -135,6 +135,7 @@ def _native(
         is_sorted=kernel is not _reduce_unsorted,
         has_indices=kernel is _reduce_gathered,
         has_count=has_count,
+        narrow_range=(np.iinfo(T).min, np.iinfo(T).max) if T.name in NARROW_AS_INT32 else (0, 0),
     )
 
 
@@ -144,7 +145,7 @@ def _declare(
     for declaration, reduction in declarations.items():
         is_ordering = reduction in (Reduction.MAXIMUM, Reduction.MINIMUM)
         native = partial(_native, kernel, reduction, "num_segments" in declaration)
-        narrow = None if reduction in (Reduction.MEAN, Reduction.SQRT_N) else NARROW_AS_INT32
+        narrow = None if reduction == Reduction.SQRT_N else NARROW_AS_INT32
         types = dtypes.REALS if is_ordering else dtypes.NUMBERS
         op(declaration, shape=shape, native=native, types=types, widen=True, native_types=narrow)(
             partial(kernel, reduction)

@@ -1,5 +1,6 @@
 """Sparse tensors as three strings or variants each, as `tf.map_fn` passes them."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -30,18 +31,37 @@ def _serialized(part: Array) -> bytes:
     return proto.SerializeToString()
 
 
-def _packed(tensors: Sequence[Sparse], dtype: DType) -> Array:
+def _serialized_runs(array: Array, bounds: Sequence[int]) -> list[bytes]:
+    """Each run of rows. Those of one length differ only in their content, which comes last."""
+    runs = list(itertools.pairwise(bounds))
+    if array.dtype.hasobject or not array.size:
+        return [_serialized(array[start:stop]) for start, stop in runs]
+    content, width = array.tobytes(), array[:1].nbytes
+    heads = {
+        length: _serialized(array[:length]).removesuffix(content[: length * width])
+        for length in {stop - start for start, stop in runs}
+    }
+    return [heads[stop - start] + content[start * width : stop * width] for start, stop in runs]
+
+
+def _packed(parts: Sparse, bounds: Sequence[int], dtype: DType) -> Array:
+    """A row for each run of entries."""
     require(dtype in (dtypes.STRING, dtypes.VARIANT), "out_type must be string or variant")
-    packed = np.empty((len(tensors), 3), object)
-    for row, column in np.ndindex(packed.shape):
-        part = tensors[row][column]
-        packed[row, column] = _serialized(part) if dtype == dtypes.STRING else part.copy()
+    packed = np.empty((len(bounds) - 1, 3), object)
+    if dtype == dtypes.STRING:
+        packed[:, 0] = np.array(_serialized_runs(parts.indices, bounds), object)
+        packed[:, 1] = np.array(_serialized_runs(parts.values, bounds), object)
+        packed[:, 2].fill(_serialized(parts.shape))
+        return packed
+    for row, (start, stop) in zip(packed, itertools.pairwise(bounds), strict=True):
+        row[0], row[1] = parts.indices[start:stop].copy(), parts.values[start:stop].copy()
+        row[2] = parts.shape.copy()
     return packed
 
 
 @op(f"SerializeSparse({_GIVEN}) -> serialized_sparse: out_type", shape=lambda *_: (3,))
 def serialize(*parts: Array, out_type: DType) -> Array:
-    return _packed([Sparse.checked(*parts)], out_type).ravel()
+    return _packed(Sparse.checked(*parts), [0, parts[1].size], out_type).ravel()
 
 
 @op(f"SerializeManySparse({_GIVEN}) -> serialized_sparse: out_type", shape=lambda *_: (None, 3))
@@ -49,10 +69,8 @@ def serialize_rows(*parts: Array, out_type: DType) -> Array:
     whole = Sparse.checked(*parts)
     require(whole.shape.size > 1, "the sparse tensor must have at least 2 axes")
     whole.require_canonical()
-    bounds = whole.indices[:, 0].searchsorted(np.arange(whole.shape[0] + 1))
-    spans = map(slice, bounds[:-1], bounds[1:])
-    rows = [Sparse(whole.indices[at, 1:], whole.values[at], whole.shape[1:]) for at in spans]
-    return _packed(rows, out_type)
+    bounds = whole.indices[:, 0].searchsorted(np.arange(whole.shape[0] + 1)).tolist()
+    return _packed(Sparse(whole.indices[:, 1:], whole.values, whole.shape[1:]), bounds, out_type)
 
 
 def _unpacked(part: Any) -> Array:

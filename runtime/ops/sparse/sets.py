@@ -1,15 +1,18 @@
 """Ops that read the last axis of a tensor as a set or a sequence."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet._ext.kernels.sequences.alignment import edit_distances
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes, symbols
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.sparse.segments import run_starts
-from tensorlet.ops.sparse.sparse import Sparse, distinct_rows, like_first_sparse
+from tensorlet.ops.sparse.sparse import Sparse, dense_offsets, like_first_sparse
 from tensorlet.ops.symbols import Sizes
 
 _KEEPS: dict[str, Callable[[Array, Array], Array]] = {
@@ -25,13 +28,16 @@ _RESULT = (
 _SECOND = "set2_indices: int64, set2_values: T, set2_shape: int64"
 
 
-def _sets(*parts: Array, validate: bool = False) -> Sparse:
-    """A dense tensor or the three parts of a sparse one, with one set along each last axis."""
-    if len(parts) == 1:
-        dense = parts[0]
-        parts = np.argwhere(np.ones(dense.shape, bool)), dense.ravel(), np.array(dense.shape)
+class _Sets(NamedTuple):
+    owners: Array
+    """For each value, the place of its set in the flattened `shape`."""
+    values: Array
+    shape: Array
+
+
+def _checked(*parts: Array, validate: bool = False) -> Sparse:
     sets = Sparse.checked(*parts)
-    require(sets.shape.size >= 2, f"the input must have rank 2 or more, but has shape {sets.shape}")
+    require(sets.shape.size >= 2, f"the input must have rank 2 or more, not {sets.shape.size}")
     if validate:
         sets.require_canonical()
     else:
@@ -39,34 +45,63 @@ def _sets(*parts: Array, validate: bool = False) -> Sparse:
     return sets
 
 
-def _members(indices: Array, values: Array) -> tuple[Array, Array, Array]:
-    """The distinct pairs of set and value in order, and which pair each entry is."""
-    vocabulary, codes = np.unique(values, return_inverse=True)
-    pairs, positions = distinct_rows(np.column_stack([indices[:, :-1], codes]))
-    return pairs[:, :-1], vocabulary[pairs[:, -1]], positions
+def _sets(*parts: Array, validate: bool = False) -> _Sets:
+    """A dense tensor or the three parts of a sparse one, with one set along each last axis."""
+    if len(parts) == 1:
+        (dense,) = parts
+        require(dense.ndim >= 2, f"the input must have rank 2 or more, not {dense.ndim}")
+        owners = np.arange(dense.size) // max(dense.shape[-1], 1)
+        return _Sets(owners, dense.ravel(), np.array(dense.shape[:-1]))
+    indices, values, shape = _checked(*parts, validate=validate)
+    return _Sets(dense_offsets(indices[:, :-1], shape[:-1]), values, shape[:-1])
 
 
-def _places_in_runs(ids: Array) -> Array:
-    starts = run_starts(ids)
-    places: Array = np.arange(len(ids)) - starts.repeat(np.diff(starts, append=len(ids)))
-    return places
+def _encoded(values: Array) -> tuple[Array, Array]:
+    """A sorted vocabulary that is no longer than the values, and the place of each in it."""
+    if values.dtype.hasobject:  # Hashing them all and sorting a few is quicker than sorting all.
+        items = values.tolist()
+        codes = {word: code for code, word in enumerate(sorted(set(items)))}
+        return np.array(list(codes), object), np.fromiter(map(codes.__getitem__, items), np.int64)
+    if values.size and values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
+        least, most = int(values.min()), int(values.max())
+        if most - least < values.size:
+            vocabulary = least + np.arange(most - least + 1)
+            return vocabulary.astype(values.dtype), np.subtract(values, least, dtype=np.int64)
+    return np.unique(values, return_inverse=True)
 
 
-def _combine(a: Sparse, b: Sparse, operation: str) -> Sparse:
+class _Members:
+    """Gives each pair of a set and a value a key, which sorts as the pair does."""
+
+    def __init__(self, owners: Array, values: Array) -> None:
+        self.sets, set_codes = _encoded(owners)
+        self.vocabulary, codes = _encoded(values)
+        self.keys = set_codes * len(self.vocabulary) + codes
+
+    def decode(self, keys: Array) -> tuple[Array, Array]:
+        set_codes = keys // max(len(self.vocabulary), 1)
+        return self.sets[set_codes], self.vocabulary[keys - set_codes * len(self.vocabulary)]
+
+
+def _combine(a: _Sets, b: _Sets, operation: str) -> Sparse:
     require(operation.lower() in _KEEPS, f"{operation!r} is not a set operation")
     require(
-        np.array_equal(a.shape[:-1], b.shape[:-1]),
-        f"shapes {a.shape} and {b.shape} differ before the last axis",
+        np.array_equal(a.shape, b.shape),
+        f"the sizes before the last axis differ: {a.shape.tolist()} and {b.shape.tolist()}",
     )
-    groups, values, positions = _members(
-        np.concatenate([a.indices, b.indices]), np.concatenate([a.values, b.values])
-    )
-    in_a, in_b = np.zeros((2, len(values)), bool)
-    in_a[positions[: len(a.values)]] = in_b[positions[len(a.values) :]] = True
-    kept = _KEEPS[operation.lower()](in_a, in_b)
-    places = _places_in_runs(groups[kept])
-    shape = np.append(a.shape[:-1], places.max(initial=-1) + 1)
-    return Sparse(np.column_stack([groups[kept], places]), values[kept], shape)
+    members = _Members(np.concatenate([a.owners, b.owners]), np.concatenate([a.values, b.values]))
+    marked = members.keys * 2  # the lowest bit says which side an entry is from
+    marked[len(a.values) :] += 1
+    marked.sort()
+    keys, is_from_b = marked >> 1, marked & 1 == 1
+    firsts = run_starts(keys)
+    lasts = np.append(firsts, len(keys))[1:] - 1
+    kept = _KEEPS[operation.lower()](~is_from_b[firsts], is_from_b[lasts])
+    owners, values = members.decode(keys[firsts[kept]])
+    starts = run_starts(owners)
+    places = np.arange(len(owners)) - starts.repeat(np.diff(starts, append=len(owners)))
+    indices = np.column_stack([*np.unravel_index(owners, a.shape.tolist()), places])
+    return Sparse(indices, values, np.append(a.shape, places.max(initial=-1) + 1))
 
 
 @op(
@@ -103,10 +138,10 @@ def _one_for_each_set(indices: Static, values: Static, shape: Static, *_: Static
 )
 def set_size(*parts: Array, validate_indices: bool) -> Array:
     sets = _sets(*parts, validate=validate_indices)
-    groups, _, _ = _members(sets.indices, sets.values)
-    sizes = np.zeros(sets.shape[:-1], np.int32)
-    np.add.at(sizes, tuple(groups.T), np.int32(1))
-    return sizes
+    members = _Members(sets.owners, sets.values)
+    members.keys.sort()
+    owners, _ = members.decode(members.keys[run_starts(members.keys)])
+    return np.bincount(owners, minlength=math.prod(sets.shape.tolist())).reshape(sets.shape)
 
 
 @op(
@@ -116,34 +151,19 @@ def set_size(*parts: Array, validate_indices: bool) -> Array:
     shape=_one_for_each_set,
 )
 def edit_distance(*parts: Array, normalize: bool) -> Array:
-    guess, truth = _sets(*parts[:3]), _sets(*parts[3:])
+    guess, truth = _checked(*parts[:3]), _checked(*parts[3:])
     require(guess.shape.size == truth.shape.size, "hypothesis and truth differ in rank")
-    groups, owners = distinct_rows(np.concatenate([guess.indices, truth.indices])[:, :-1])
-    _, codes = np.unique(np.concatenate([guess.values, truth.values]), return_inverse=True)
-    count = len(guess.values)
-    guesses, guess_lengths = _padded(owners[:count], codes[:count], len(groups))
-    truths, truth_lengths = _padded(owners[count:], codes[count:], len(groups))
-
-    # The Levenshtein table of every pair at once, a row for each item of the hypothesis.
-    steps = np.arange(truths.shape[1] + 1)
-    costs = np.tile(steps, (len(groups), 1))
-    for place, items in enumerate(guesses.T):
-        active = guess_lengths > place
-        above = costs[active]
-        row = above + 1
-        substitutions = above[:, :-1] + (truths[active] != items[active, np.newaxis])
-        np.minimum(row[:, 1:], substitutions, out=row[:, 1:])
-        costs[active] = np.minimum.accumulate(row - steps, axis=1) + steps
-
-    distances = costs[np.arange(len(groups)), truth_lengths]
-    output = np.zeros(np.maximum(guess.shape, truth.shape)[:-1], np.float32)
-    output[tuple(groups.T)] = distances / truth_lengths if normalize else distances
+    shape = np.maximum(guess.shape, truth.shape)[:-1]
+    output = np.zeros(shape, np.float32)
+    owners = [dense_offsets(each.indices[:, :-1], shape) for each in (guess, truth)]
+    is_sorted = all((each[1:] >= each[:-1]).all() for each in owners)
+    require(is_sorted, "indices are out of order; use tf.sparse.reorder")
+    present = np.union1d(*(each[run_starts(each)] for each in owners))
+    ends = [each.searchsorted(present, side) for each in owners for side in ("left", "right")]
+    spans = np.column_stack(ends)
+    spans[:, 2:] += len(guess.values)
+    items = np.concatenate([guess.values, truth.values])
+    codes = items.astype(np.int64) if items.dtype.kind in "iu" else _encoded(items)[1]
+    distances = edit_distances(codes, spans)
+    output.put(present, distances / (ends[3] - ends[2]) if normalize else distances)
     return output
-
-
-def _padded(owners: Array, codes: Array, count: int) -> tuple[Array, Array]:
-    require(np.all(owners[1:] >= owners[:-1]), "indices are out of order; use tf.sparse.reorder")
-    lengths = np.bincount(owners, minlength=count)
-    sequences = np.zeros((count, lengths.max(initial=0)), codes.dtype)
-    sequences[owners, _places_in_runs(owners)] = codes
-    return sequences, lengths

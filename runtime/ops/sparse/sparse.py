@@ -26,12 +26,12 @@ class Sparse(NamedTuple):
 
     @classmethod
     def checked(cls, indices: Array, values: Array, shape: Array) -> Self:
-        require(
-            values.ndim == shape.ndim == 1 and indices.shape == (values.size, shape.size),
-            f"sparse indices of shape {indices.shape} do not fit values of shape {values.shape} "
-            f"and a dense shape of {shape}",
-        )
-        require(np.all(shape >= 0), f"the dense shape {shape} has a negative size")
+        if not (values.ndim == shape.ndim == 1 and indices.shape == (values.size, shape.size)):
+            raise InvalidArgumentError(
+                f"sparse indices of shape {indices.shape} do not fit values of shape "
+                f"{values.shape} and a dense shape of {shape}"
+            )
+        require(np.all(shape >= 0), f"the dense shape {shape.tolist()} has a negative size")
         return cls(indices, values, shape)
 
     @property
@@ -41,15 +41,20 @@ class Sparse(NamedTuple):
         return tuple(self.indices.T)
 
     def require_in_bounds(self) -> None:
+        has_negatives = self.indices.min(initial=0) < 0
         for column, size in zip(self.indices.T, self.shape, strict=True):
-            self._reject((column < 0) | (column >= size), f"is out of bounds for {self.shape}")
+            if has_negatives or column.max(initial=-1) >= size:
+                self._reject((column < 0) | (column >= size), f"is out of bounds for {self.shape}")
 
     def require_canonical(self) -> None:
         self.require_in_bounds()
-        steps = np.sign(np.diff(self.indices, axis=0, prepend=-1))
-        leading = np.take_along_axis(steps, (steps != 0).argmax(axis=1, keepdims=True), axis=1)
-        self._reject(leading < 0, "is out of order; use tf.sparse.reorder")
-        self._reject(leading == 0, "is repeated")
+        falls, ties = np.zeros((2, len(self.indices)), bool)
+        ties[1:] = True
+        for column in self.indices.T:
+            falls[1:] |= ties[1:] & (column[1:] < column[:-1])
+            ties[1:] &= column[1:] == column[:-1]
+        self._reject(falls, "is out of order; use tf.sparse.reorder")
+        self._reject(ties, "is repeated")
 
     def _reject(self, faults: Array, problem: str) -> None:
         if faults.any():
@@ -68,6 +73,16 @@ def like_first_sparse(
 ) -> tuple[Sizes, ...]:
     """The rule of an op whose result is a sparse tensor of its first operand's rank."""
     return shapes.sparse(known_length(shape))
+
+
+def dense_offsets(indices: Array, shape: Array) -> Array:
+    """Where indices that are in bounds lie in the flattened dense form."""
+    require(math.prod(shape.tolist()) < 1 << 63, f"the dense shape {shape.tolist()} is too large")
+    offsets = np.zeros(len(indices), np.int64)
+    for column, size in zip(indices.T, shape, strict=True):
+        offsets *= size
+        offsets += column
+    return offsets
 
 
 def row_major_order(indices: Array) -> Array:
@@ -138,9 +153,7 @@ def reshape(indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Arra
         return indices, shape
     require(size or not len(indices), f"a sparse tensor of shape {shape} cannot have entries")
     require(np.all(indices >= 0), "sparse indices must not be negative")
-    offsets = np.zeros(len(indices), np.int64)
-    for axis, extent in enumerate(shape):
-        offsets = offsets * extent + indices[:, axis]
+    offsets = dense_offsets(indices, shape)
     reshaped = np.empty((len(indices), len(sizes)), np.int64)
     for axis in range(len(sizes) - 1, 0, -1):
         offsets, reshaped[:, axis] = np.divmod(offsets, sizes[axis])
@@ -251,7 +264,7 @@ def concat(
 def sparse_slice(indices: Array, values: Array, shape: Array, start: Array, size: Array) -> Sparse:
     Sparse.checked(indices, values, shape)
     require(start.shape == size.shape == shape.shape, "start and size must have one item an axis")
-    require(np.all(size >= 0), f"size {size} is negative")
+    require(np.all(size >= 0), f"size {size.tolist()} is negative")
     inside = np.ones(len(values), bool)
     for column, first, count in zip(indices.T, start, size, strict=True):
         inside &= (column >= first) & (column - first < count)
@@ -272,11 +285,21 @@ def split(
     require(split_axis.ndim == 0, "split_dim must be a scalar")
     axis = shapes.normalize_axis(int(split_axis), shape.size)
     require(1 <= num_split <= shape[axis], f"cannot split {shape[axis]} into {num_split} parts")
-    width, longer = divmod(shape[axis], num_split)
-    start, size = np.zeros_like(shape), shape.copy()
+    whole = Sparse.checked(indices, values, shape)
+    width, longer = divmod(int(shape[axis]), num_split)
+    numbers = np.arange(num_split + 1)
+    starts = numbers * width + np.minimum(numbers, longer)
+    owners = starts.searchsorted(indices[:, axis], "right").astype(
+        np.min_scalar_type(num_split + 1)
+    )
+    for column, size in zip(indices.T, shape, strict=True):
+        owners[(column < 0) | (column >= size)] = 0  # in no part
+    indices, values, _ = whole.select(owners.argsort(kind="stable"))
+    bounds = np.bincount(owners, minlength=num_split + 1).cumsum()
+    sizes = np.tile(shape, (num_split, 1))
+    sizes[:, axis] = np.diff(starts)
     parts = []
-    for part in range(num_split):
-        size[axis] = width + (part < longer)
-        parts.append(sparse_slice(indices, values, shape, start, size))
-        start[axis] += size[axis]
+    for part, span in enumerate(map(slice, bounds[:-1], bounds[1:])):
+        indices[span, axis] -= starts[part]
+        parts.append((indices[span], values[span], sizes[part]))
     return list(zip(*parts, strict=True))

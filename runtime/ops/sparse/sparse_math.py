@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tensorlet._ext.kernels.sparse import segments as native
-from tensorlet._ext.kernels.sparse.sparse import Add
+from tensorlet._ext.kernels.sparse.sparse import Combination, Merge
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
@@ -16,6 +16,7 @@ from tensorlet.ops.sparse.segments import divide, run_starts
 from tensorlet.ops.sparse.sparse import (
     OUTPUTS,
     Sparse,
+    dense_offsets,
     distinct_rows,
     like_first_sparse,
     row_major_order,
@@ -40,7 +41,7 @@ def _align(*operands: Array) -> tuple[Array, Array, Array]:
     f"SparseAdd(a_indices: int64, {_AFTER_A_INDICES}, thresh: Treal) "
     "-> sum_indices: int64, sum_values: T, sum_shape: int64",
     shape=like_first_sparse,
-    native=Add,
+    native=partial(Merge, Combination.SUM),
     types=dtypes.NUMBERS,
 )
 def add(*inputs: Array) -> Sparse:
@@ -60,11 +61,13 @@ _EXTREMUM = f"{_AFTER_A_INDICES}) -> output_indices: int64, output_values: T"
 op(
     f"SparseSparseMaximum(a_indices: int64, {_EXTREMUM}",
     shape=lambda *inputs: like_first_sparse(*inputs)[:2],
+    native=partial(Merge, Combination.MAXIMUM),
     types=dtypes.REALS,
 )(partial(_extremum, np.maximum))
 op(
     f"SparseSparseMinimum(a_indices: int64, {_EXTREMUM}",
     shape=lambda *inputs: like_first_sparse(*inputs)[:2],
+    native=partial(Merge, Combination.MINIMUM),
     types=dtypes.REALS,
 )(partial(_extremum, np.minimum))
 
@@ -152,6 +155,8 @@ def _with_dense(
     combine: Callable[..., Array], indices: Array, values: Array, shape: Array, dense: Array
 ) -> Array:
     coordinates = Sparse.checked(indices, values, shape).coordinates
+    if np.array_equal(dense.shape, shape):
+        return combine(values, dense.take(dense_offsets(indices, shape)))
     return combine(values, np.broadcast_to(dense, shape)[coordinates])
 
 
@@ -171,10 +176,11 @@ _cwise_op(f"SparseDenseCwiseMul(sp_indices: int64, {_WITH_DENSE}")(
     types=dtypes.NUMBERS,
 )
 def add_to_dense(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
-    require(np.array_equal(shape, dense.shape), f"shapes {shape} and {dense.shape} differ")
-    total = dense.copy()
-    np.add.at(total, Sparse.checked(indices, values, shape).coordinates, values)
-    return total
+    require(np.array_equal(shape, dense.shape), f"shapes {shape.tolist()} and {dense.shape} differ")
+    Sparse.checked(indices, values, shape).require_in_bounds()
+    total = dense.flatten()
+    np.add.at(total, dense_offsets(indices, shape), values)
+    return total.reshape(dense.shape)
 
 
 def _product_shape(
