@@ -14,6 +14,7 @@ from tensorlet._ext.kernels.numeric.formulas import Formula, OneResult
 from tensorlet._ext.vector import casts, maps, selection
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import FLOAT32, Array, DType
+from tensorlet.ops.halves import is_half
 
 Operand = TypeVar("Operand", Array, "Term")
 
@@ -28,10 +29,6 @@ _CHEAP_UFUNCS = {"add", "subtract", "multiply", "maximum", "minimum", "floor", "
 
 class NoLoopError(TypeError, AttributeError):
     """The kernel does something that no loop can, such as to look at values or shapes."""
-
-
-def is_half(dtype: DType) -> bool:
-    return dtype.itemsize == 2 and dtypes.name_of(dtype) in dtypes.HALVES
 
 
 def numpy_loop(ufunc: np.ufunc, inputs: Sequence[DType], output: DType) -> ElementLoop | None:

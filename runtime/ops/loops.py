@@ -18,11 +18,11 @@ from tensorlet.ops.formulas import (
     NoLoopError,
     Term,
     arithmetic_loop,
-    is_half,
     loop_of,
     numpy_loop,
     widened,
 )
+from tensorlet.ops.halves import is_half
 from tensorlet.ops.registry import AnyFunction, Op, Trait
 from tensorlet.ops.signature import Argument, Attrs
 

@@ -24,6 +24,7 @@ from tensorlet.core.blas import within_threads
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import UnimplementedError, UnsupportedOpError
 from tensorlet.core.locks import cached_property
+from tensorlet.ops.halves import converted, is_half
 from tensorlet.ops.signature import Attrs, Signature, group, parse, ungroup
 from tensorlet.ops.symbols import Sizes
 
@@ -199,35 +200,42 @@ class Op:
         if self.kernel is None:
             return None
         keywords = _keywords(self.kernel, attrs | {"scope": scope, "node": node})
-        kernel = self._flattened(functools.partial(self.kernel, **keywords), attrs, self.widen)
+        kernel = self._flattened(functools.partial(self.kernel, **keywords), attrs)
+        if self.widen:
+            kernel = functools.partial(self._on_singles, kernel, attrs)
         return kernel if scope is None else within_threads(scope.limits.threads, kernel)
 
     def infer_shapes(self, attrs: Attrs, inputs: Sequence[Static]) -> Sequence[Sizes]:
         if self.shape_rule is None:
             return [None] * len(self.signature.output_dtypes(attrs))
         rule = functools.partial(self.shape_rule, **_keywords(self.shape_rule, attrs))
-        return self._flattened(rule, attrs, widen=False)(*inputs)
+        return self._flattened(rule, attrs)(*inputs)
 
-    def _flattened(
-        self, function: AnyFunction, attrs: Attrs, widen: bool
-    ) -> Callable[..., Sequence[Any]]:
+    def _flattened(self, function: AnyFunction, attrs: Attrs) -> Callable[..., Sequence[Any]]:
         inputs, outputs, _ = self.signature
         has_lists = any(argument.is_list for argument in inputs)
 
         def call(*flat: Any) -> Sequence[Any]:
-            arguments = [_widened(value) for value in flat] if widen else flat
-            result = function(*(group(inputs, attrs, arguments) if has_lists else arguments))
+            result = function(*(group(inputs, attrs, flat) if has_lists else flat))
             if len(outputs) == 1:
                 return result if outputs[0].is_list else (result,)
             return ungroup(outputs, result) if outputs else ()
 
         return call
 
-
-def _widened(value: Any) -> Any:
-    dtype: DType = getattr(value, "dtype", dtypes.RESOURCE)
-    is_half = dtype.itemsize == 2 and dtypes.name_of(dtype) in dtypes.HALVES
-    return value.astype(dtypes.FLOAT32) if is_half else value
+    def _on_singles(self, kernel: AnyFunction, attrs: Attrs, *inputs: Any) -> Sequence[Any]:
+        """Runs a kernel with float32 in place of half precision."""
+        halves = [is_half(getattr(value, "dtype", dtypes.RESOURCE)) for value in inputs]
+        results: Sequence[Any] = kernel(
+            *(
+                converted(x, dtypes.FLOAT32) if half else x
+                for x, half in zip(inputs, halves, strict=True)
+            )
+        )
+        if not any(halves):
+            return results
+        pairs = zip(results, self.signature.output_dtypes(attrs), strict=True)
+        return [converted(np.asarray(x), dtype) if is_half(dtype) else x for x, dtype in pairs]
 
 
 def _keyword_names(function: AnyFunction) -> tuple[str, ...]:

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 from array_checks import check
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import random_array, seeds, shapes, sizes
+from oracle import assert_same, random_array, seeds, shapes, sizes
+
+from tensorlet.engine.eager import call_op
 
 floats = st.sampled_from(["float32", "float32", "float64", "float16", "bfloat16"])
 ACTIVATIONS = ["Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign"]
@@ -65,3 +68,16 @@ def test_losses(seed, batch, classes, dtype):
     weights = rng.random((rng.choice([1, batch]), classes + 1)).astype(dtype)
     logits = random_array(rng, (batch, classes + 1), dtype)
     check("SoftmaxCrossEntropyWithLogits", features=logits, labels=weights)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_large_halves_are_computed_as_singles(dtype):
+    x, y = random_array(np.random.default_rng(0), (2, 67, 31), dtype)
+    for name, inputs in (
+        ("L2Loss", {"t": x}),
+        ("SoftmaxCrossEntropyWithLogits", {"features": x, "labels": y}),
+    ):
+        singles = call_op(name, {key: np.float32(value) for key, value in inputs.items()})
+        assert_same(
+            call_op(name, inputs), tf.nest.map_structure(lambda each: each.astype(dtype), singles)
+        )

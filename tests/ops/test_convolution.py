@@ -147,3 +147,13 @@ def test_bad_convolution_names_its_cause(images, filters, strides, cause):
     arrays = {"input": np.ones(images, np.float32), "filter": np.ones(filters, np.float32)}
     with pytest.raises(errors.InvalidArgumentError, match=cause):
         call_op("Conv2D", arrays | {"strides": strides, "padding": "VALID"})
+
+
+@pytest.mark.parametrize("largest", [2**20, 2**31])
+def test_integer_sums_wrap_around(largest):
+    rng = np.random.default_rng(0)
+    images, filters = rng.integers(-largest, largest, (2, 3, 3, 4, 4), np.int32)
+    got = call_op(
+        "Conv2D", {"input": images, "filter": filters, "strides": [1] * 4, "padding": "SAME"}
+    )
+    assert_same(got, tf.nn.conv2d(images, filters, 1, "SAME"))

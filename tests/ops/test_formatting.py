@@ -41,6 +41,15 @@ def test_as_string_extremes(fill):
     )
 
 
+@pytest.mark.parametrize("precision", [-1, 0, 1, 2, 12, 13])
+def test_singles_round_as_printf_does(precision):
+    rng = np.random.default_rng(0)
+    ties = np.arange(-300, 300) / 256
+    spread = rng.standard_normal(500) * 10.0 ** rng.integers(-14, 6, 500)
+    for numbers in [*ties, *spread, -0.0], [1, 9.9e11], [1, 3e38], [1, np.nan]:
+        check_op("AsString", input=np.float32(numbers), precision=precision)
+
+
 @given(seeds, shapes(max_rank=3), st.sampled_from(TYPES), st.sampled_from([3, 1, -1]))
 def test_string_format(seed, shape, dtype, summarize):
     x = random_array(np.random.default_rng(seed), shape, dtype)

@@ -8,11 +8,13 @@ from tensorlet.ops.layers.windows import Window
 class Task(enum.IntEnum):
     MAXIMUM = 0
     MEAN = 1
-    ARGMAX = 2
-    BATCH_ARGMAX = 3
-    MAXIMUM_GRADIENT = 4
-    MEAN_GRADIENT = 5
+    WEIGHTED_SUM = 2
+    ARGMAX = 3
+    BATCH_ARGMAX = 4
+    MAXIMUM_GRADIENT = 5
     FILTER_GRADIENT = 6
+    MEAN_GRADIENT = 7
+    WEIGHTED_SUM_GRADIENT = 8
 
 class Cells(Kernel):
     def __init__(

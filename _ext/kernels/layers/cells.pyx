@@ -1,7 +1,7 @@
-"""Maxima and means over the cells of an image, and their gradients, in any wide dtype.
+"""Maxima, means and weighted sums over the cells of an image, and their gradients.
 
-A cell is a window of a pool or of a dilation, less what hangs over the edge. Float32 has faster
-kernels for the commonest of these tasks.
+A cell is a window of a pool, a dilation or a depthwise filter, less what hangs over the edge. Any
+wide dtype will do; float32 has faster kernels for the commonest of these tasks.
 """
 
 from libc.float cimport DBL_MAX, FLT_MAX
@@ -12,7 +12,7 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_sizes
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, is_index, item_size, same_shape,
+    FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, extent, is_index, item_size, same_shape,
 )
 from tensorlet._ext.threads cimport charge, parallel_for
 from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, read_window
@@ -20,11 +20,13 @@ from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, rea
 cpdef enum Task:
     MAXIMUM
     MEAN
+    WEIGHTED_SUM
     ARGMAX  # and the maximum; places count from the start of each image
     BATCH_ARGMAX
     MAXIMUM_GRADIENT
-    MEAN_GRADIENT
-    FILTER_GRADIENT
+    FILTER_GRADIENT  # of a dilation
+    MEAN_GRADIENT  # from here on, the first input is only the shape of the images
+    WEIGHTED_SUM_GRADIENT
 
 ctypedef fused number:
     float
@@ -85,13 +87,21 @@ cdef inline int64_t list_taps(
     return count
 
 
+cdef inline void add_products(
+    number* totals, const number* values, const number* weights, int64_t count
+) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        totals[i] += values[i] * weights[i]
+
+
 cdef inline void reduce_cell(
     const Job* job, const Tap* taps, int64_t count, number* totals
 ) noexcept nogil:
     cdef int64_t tap, i, channels = job.channels
     cdef const number* pixel
     cdef const number* weights
-    cdef number value = 0 if job.task == MEAN else lowest(totals)
+    cdef number value = lowest(totals) if job.task == MAXIMUM else 0
     for i in range(channels):
         totals[i] = value
     for tap in range(count):
@@ -99,6 +109,8 @@ cdef inline void reduce_cell(
         if job.task == MEAN:
             for i in range(channels):
                 totals[i] += pixel[i]
+        elif job.task == WEIGHTED_SUM:
+            add_products(totals, pixel, <const number*>job.filter + taps[tap].weight, channels)
         elif job.filter == NULL:
             for i in range(channels):
                 totals[i] = pixel[i] if pixel[i] > totals[i] else totals[i]
@@ -118,8 +130,8 @@ cdef inline void follow_winners(
     const Job* job, const Tap* taps, int64_t count, int64_t cell, int64_t origin, number* target
 ) noexcept nogil:
     """Finds each channel's first largest tap, and reports it or gives it the cell's gradient."""
-    cdef number[CHUNK] largest, winners, zeros
-    cdef number value, mark
+    cdef number[CHUNK] largest, winners, values, leads, zeros
+    cdef number mark
     cdef const number* pixel
     cdef const number* weights = zeros
     cdef int64_t chunk, first, width, tap, i, at, offset
@@ -134,11 +146,13 @@ cdef inline void follow_winners(
             pixel, mark = <const number*>job.source + taps[tap].pixel + first, <number>tap
             if job.filter:
                 weights = <const number*>job.filter + taps[tap].weight + first
+            # In one loop, the two choices would become a branch, and keep it from being vectorised.
             for i in range(width):
-                value = pixel[i] + weights[i]
-                # Arithmetic, unlike a second choice, lets the compiler vectorise this.
-                winners[i] += (mark - winners[i]) * (<number>1 if value > largest[i] else <number>0)
-                largest[i] = value if value > largest[i] else largest[i]
+                values[i] = pixel[i] + weights[i]
+                leads[i] = 1 if values[i] > largest[i] else 0
+            for i in range(width):
+                winners[i] += (mark - winners[i]) * leads[i]
+                largest[i] = values[i] if values[i] > largest[i] else largest[i]
         for i in range(width):
             winner, at = taps[<int64_t>winners[i]], first + i
             if job.task < MAXIMUM_GRADIENT:
@@ -150,15 +164,18 @@ cdef inline void follow_winners(
 
 
 cdef inline void share_out(
-    const Tap* taps, int64_t count, const number* gradient, int64_t channels, number* target
+    const Job* job, const Tap* taps, int64_t count, const number* gradient, number* target
 ) noexcept nogil:
     cdef number share = <number>(1.0 / count)
-    cdef int64_t tap, i
+    cdef int64_t tap, i, channels = job.channels
     cdef number* pixel
     for tap in range(count):
         pixel = target + taps[tap].pixel
-        for i in range(channels):
-            pixel[i] += gradient[i] * share
+        if job.filter:
+            add_products(pixel, gradient, <const number*>job.filter + taps[tap].weight, channels)
+        else:
+            for i in range(channels):
+                pixel[i] += gradient[i] * share
 
 
 cdef void visit_rows(
@@ -174,12 +191,12 @@ cdef void visit_rows(
         origin = image * image_size(job) if job.task == ARGMAX else 0
         for column in range(width):
             count = list_taps(job, image, planes, rows, job.spans[2][column], taps)
-            if job.task <= MEAN:
+            if job.task <= WEIGHTED_SUM:
                 reduce_cell(job, taps, count, target + cell)
-            elif job.task != MEAN_GRADIENT:
+            elif job.task < MEAN_GRADIENT:
                 follow_winners(job, taps, count, cell, origin, target)
             elif number is float or number is double:
-                share_out(taps, count, <const number*>job.gradient + cell, job.channels, target)
+                share_out(job, taps, count, <const number*>job.gradient + cell, target)
             cell += job.channels
 
 
@@ -231,7 +248,7 @@ cdef int list_spans(Call* call, Job* job) except -1 nogil:
 
 
 cdef class Cells(Kernel):
-    """Takes an op's inputs in order. Without `taps`, the second is a filter to add to each window.
+    """Takes an op's inputs in order. Without `taps`, the second is a filter for each channel.
 
     `faster` is a kernel to try first.
     """
@@ -280,8 +297,9 @@ cdef class Cells(Kernel):
         cdef Window window = self.window
         cdef const int64_t* taps = self.taps
         cdef const Tensor* gradient = NULL
-        if self.task == MEAN_GRADIENT:
-            gradient, x.rank = inputs[1], read_sizes(inputs[0], x.shape)
+        cdef bint is_weighted = self.task in (WEIGHTED_SUM, WEIGHTED_SUM_GRADIENT)
+        if self.task >= MEAN_GRADIENT:
+            gradient, x.rank = inputs[1 + self.has_filter], read_sizes(inputs[0], x.shape)
             if x.rank < 0 or is_index(gradient):
                 return False
             x.dtype, x.size = gradient.dtype, checked_size(x.rank, x.shape)
@@ -292,7 +310,9 @@ cdef class Cells(Kernel):
         job.task, job.dtype, job.channels = self.task, x.dtype, x.shape[x.rank - 1]
         job.source, job.filter = x.data, NULL
         if self.has_filter:
-            if not (x.rank == 4 and inputs[1].rank == 3 and inputs[1].shape[2] == job.channels):
+            if x.rank != 4 or inputs[1].rank != 3 + is_weighted:
+                return False
+            if not inputs[1].shape[2] == extent(inputs[1], 2, inputs[1].rank) == job.channels:
                 return False
             job.filter, taps = inputs[1].data, inputs[1].shape
         if not place(&window, &x.shape[1], taps):

@@ -81,7 +81,10 @@ cdef inline void interpolate(
     for i in range(job.images.shape[3]):
         upper = left * (<float>a[i] if a else fill) + right * (<float>b[i] if b else fill)
         lower = left * (<float>c[i] if c else fill) + right * (<float>d[i] if d else fill)
-        target[i] = <pixel>(top * upper + bottom * lower)
+        if pixel is uint8_t:  # far outside the image, rounded weights can add up to more than one
+            target[i] = <pixel><int>(top * upper + bottom * lower)
+        else:
+            target[i] = top * upper + bottom * lower
 
 
 cdef void warp_row(Job* job, int64_t index, pixel* target) noexcept nogil:

@@ -1,6 +1,7 @@
 """Lets a kernel serve the dtypes that it has no code for."""
 
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
@@ -8,6 +9,10 @@ from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop
 from tensorlet._ext.kernels.numeric.formulas cimport apply_loop
 from tensorlet._ext.memory cimport allocate, release
 from tensorlet._ext.tensor cimport Call, Tensor
+
+import numpy as np
+
+cnp.import_array()
 
 cpdef enum:
     MOST_TENSORS = 16
@@ -19,6 +24,19 @@ cdef int convert(
     allocate(call, target, dtype, source.rank, source.shape)
     apply_loop(call, loop, &source, 1, target)
     return 0
+
+
+def cast_array(ElementLoop cast not None, array, dtype):
+    """Applies one of the cast loops, which write nothing beyond the end of their output."""
+    cdef cnp.ndarray source = np.require(array, requirements="CA")
+    cdef cnp.ndarray target = np.empty(array.shape, dtype)
+    cdef char* operands[2]
+    cdef Py_ssize_t[2] steps = [source.itemsize, target.itemsize]
+    cdef Py_ssize_t size = source.size
+    operands[0], operands[1] = cnp.PyArray_BYTES(source), cnp.PyArray_BYTES(target)
+    with nogil:
+        cast.function(operands, &size, steps, cast.data)
+    return target
 
 
 @cython.final

@@ -1,21 +1,27 @@
-"""Kernels that read numbers and CSV records. They decline whatever is not plainly written."""
+"""Kernels that read and write numbers, and read CSV. They decline all but the plain forms."""
 
+from libc.math cimport fabs, rint, signbit
 from libc.stdint cimport int64_t
 from libc.stdlib cimport strtod
-from libc.string cimport memchr, memcpy
+from libc.string cimport memchr, memcpy, memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
-from tensorlet._ext.kernels.operands cimport set_integer
+from tensorlet._ext.kernels.operands cimport is_index_scalar, set_integer, splice_shape
 from tensorlet._ext.kernels.text.text cimport same_text, slice_of, text_of
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, text_space
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, STRING, Call, Tensor, Text, integer_at, is_index, item_size,
+    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, STRING, Call, Tensor, Text, floats, integer_at,
+    is_index, item_size,
 )
 from tensorlet._ext.threads cimport charge
 
 cdef enum:
     EXACT_DIGITS = 15  # a double holds such integers, so one division rounds them correctly
     LONGEST_FLOAT = 31
+    LONGEST_FIXED = 20  # a sign, a point and 18 digits
+
+cpdef enum:
+    MOST_DECIMALS = 12  # a double holds a float32 times ten to this power exactly
 
 
 cdef bint read_decimal(Text text, bint allows_point, double* value) noexcept nogil:
@@ -86,6 +92,79 @@ cdef class ParseNumbers(Kernel):
         for index in range(outputs.size):
             if not parse_into(outputs, index, (<Text*>inputs[0].data)[index]):
                 return DECLINED
+        return DONE
+
+
+cdef class FormatFixed(Kernel):
+    """Writes float32 as printf's %f does."""
+
+    cdef int decimals
+    cdef double scale
+
+    def __init__(self, decimals):
+        if not 0 < decimals <= MOST_DECIMALS:
+            raise ValueError(f"cannot write {decimals} decimals")
+        self.decimals, self.scale = decimals, 10 ** decimals
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if inputs[0].dtype != FLOAT32:
+            return DECLINED
+        allocate(call, outputs, STRING, inputs[0].rank, inputs[0].shape)
+        charge(call, 15 * outputs.size)
+        cdef char* stop = text_space(call, outputs.size * LONGEST_FIXED)
+        cdef int64_t index
+        cdef double scaled
+        for index in range(outputs.size):
+            scaled, stop = floats(inputs[0])[index] * self.scale, stop + LONGEST_FIXED
+            if not fabs(scaled) < 1e18:
+                return DECLINED
+            (<Text*>outputs.data)[index] = write_fixed(rint(scaled), self.decimals, stop)
+        return DONE
+
+
+cdef inline Text write_fixed(double scaled, int decimals, char* stop) noexcept nogil:
+    cdef int64_t digits = <int64_t>fabs(scaled)
+    cdef int size = 0
+    while digits or size <= decimals + 1:
+        size += 1
+        if size == decimals + 1:
+            stop[-size] = c"."
+        else:
+            stop[-size], digits = c"0" + digits % 10, digits // 10
+    if signbit(scaled):
+        size += 1
+        stop[-size] = c"-"
+    return Text(stop - size, size)
+
+
+cdef class DecodeRaw(Kernel):
+    """Reads bytes as they lie in memory. Padded strings come with their length."""
+
+    cdef int dtype
+    cdef bint is_padded
+
+    def __init__(self, int dtype, bint is_padded):
+        self.dtype, self.is_padded = dtype, is_padded
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef const Text* texts = <const Text*>inputs[0].data
+        cdef int64_t shape[MAX_RANK]
+        if not inputs[0].size or self.is_padded and not is_index_scalar(inputs[1]):
+            return DECLINED
+        cdef int64_t length = integer_at(inputs[1], 0) if self.is_padded else texts[0].size
+        cdef int64_t index, size, count = length // item_size(self.dtype)
+        cdef int rank = splice_shape(shape, inputs[0], inputs[0].rank, inputs[0].rank, 1, &count)
+        if rank < 0 or length <= 0 or length % item_size(self.dtype):
+            return DECLINED
+        allocate(call, outputs, self.dtype, rank, shape)
+        charge(call, inputs[0].size * (5 + 0.05 * length))
+        for index in range(inputs[0].size):
+            if texts[index].size != length and not self.is_padded:
+                return DECLINED
+            size = min(texts[index].size, length)
+            if size:
+                memcpy(outputs.data + index * length, texts[index].data, size)
+            memset(outputs.data + index * length + size, 0, length - size)
         return DONE
 
 

@@ -84,8 +84,13 @@ def matrix_diag_part(
     if low == high and align in _ALIGNMENTS:
         return matrix.diagonal(low, -2, -1)
     band = _band(matrix.shape, k, align)
-    packed = np.full(matrix.shape[:-2] + band.occupied.shape, filler)
-    packed[..., band.occupied] = matrix[..., band.rows, band.columns]
+    *batch, height, width = matrix.shape
+    if not height * width:
+        return np.full((*batch, *band.occupied.shape), filler)
+    sources = np.zeros(band.occupied.shape, np.int64)
+    sources[band.occupied] = band.rows * width + band.columns
+    packed = matrix.reshape(*batch, height * width).take(sources, -1, mode="clip")
+    packed[..., ~band.occupied] = filler
     return packed
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tensorlet._ext.kernels.arrays import rearranging as kernels
+from tensorlet._ext.kernels.numeric.ranks import InvertPermutation
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes
@@ -85,7 +86,7 @@ def roll(x: Array, shift: Array, axis: Array) -> Array:
     return np.roll(x, operands.integers(shift, "shift"), operands.integers(axis, "axis"))
 
 
-@op("InvertPermutation(x: T) -> y: T", shape=shapes.same)
+@op("InvertPermutation(x: T) -> y: T", shape=shapes.same, native=InvertPermutation)
 def invert_permutation(x: Array) -> Array:
     require(x.ndim == 1, f"the permutation must be a vector, but has shape {x.shape}")
     operands.check_indices(x, x.size, "x")

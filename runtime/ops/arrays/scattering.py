@@ -12,6 +12,7 @@ from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import loops, operands, shapes
 from tensorlet.ops.arrays.gathering import POLICIES, addressed_rows
+from tensorlet.ops.halves import is_half
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.symbols import Sizes
 
@@ -43,8 +44,9 @@ def _on_tensor(
 
 
 def _on_zeros(*, T: DType, bad_indices_policy: str) -> OnZeros | None:
-    writer = scatter_writer(Indices.COORDINATES, np.add, T, bad_indices_policy)
-    return None if writer is None else OnZeros(writer, 3, 2, dtypes.number_of(T))
+    dtype = dtypes.FLOAT32 if is_half(T) else T
+    writer = scatter_writer(Indices.COORDINATES, np.add, dtype, bad_indices_policy)
+    return None if writer is None else OnZeros(writer, 3, 2, dtypes.number_of(dtype))
 
 
 def scatter_nd_into(
@@ -75,6 +77,7 @@ _POLICY = "bad_indices_policy: string = ''"
     shape=lambda indices, updates, shape: operands.described_shape(shape),
     native=_on_zeros,
     types=dtypes.NUMBERS | {"bool", "string"},
+    widen=True,
 )
 def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_policy: str) -> Array:
     target = operands.zeros(operands.sizes(shape, "shape"), updates.dtype)

@@ -155,9 +155,11 @@ def _multinomial(logits: Array, count: Array, reserve: Callable[[int], Stream]) 
     require(count.ndim == 0 and count >= 0, f"num_samples must be a count, not {count}")
     rows, columns = len(logits), int(count)
     stream = reserve(rows * (columns + -columns % 4) * 2 * BLOCKS_PER_SAMPLE)
-    finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
-    finite -= finite.max(axis=1, keepdims=True, initial=np.finfo(np.float64).min)
-    cumulative = np.exp(finite, out=finite).cumsum(axis=1)
+    if not np.isfinite(logits).all():
+        logits = np.where(np.isfinite(logits), logits, -np.inf)
+    weights = logits.astype(np.float64)
+    weights -= logits.max(axis=1, keepdims=True, initial=np.finfo(logits.dtype).min)
+    cumulative = np.exp(weights, out=weights).cumsum(axis=1, out=weights)
     draws = stream.reals(Distribution.UNIFORM, (rows, columns), dtypes.FLOAT64) * cumulative[:, -1:]
     classes = np.empty(draws.shape, np.int64)
     for row in range(rows):

@@ -12,6 +12,7 @@ from tensorlet._ext.kernels.chance.philox import Distribution
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import UnimplementedError, require
+from tensorlet.ops.halves import converted
 from tensorlet.ops.registry import NodeName, Scope
 
 PHILOX, AUTOMATIC = 1, 3
@@ -19,7 +20,7 @@ BLOCKS_PER_SAMPLE = 256
 """How far a generator advances for each sample: more than rejection sampling can use."""
 
 _WORD = 1 << 64
-_UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
+_UINT64 = np.dtype(np.uint64)
 _SEED_SCRAMBLING_KEY = 0x02461E29_3EC8F720
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7}
 
@@ -84,10 +85,12 @@ class Stream(NamedTuple):
         if name not in dtypes.HALVES:
             return self._draw(distribution, shape, dtype)
         if distribution != Distribution.UNIFORM:
-            return self._draw(distribution, shape, dtypes.FLOAT32)
-        steps = 1 << _MANTISSA_BITS[name]
-        fractions: Array = (self.bits(shape, _UINT32) % steps).astype(dtypes.FLOAT32) / steps
-        return fractions
+            return converted(self._draw(distribution, shape, dtypes.FLOAT32), dtype)
+        steps, words = 1 << _MANTISSA_BITS[name], self.bits(shape, dtypes.INT32)
+        words &= steps - 1
+        fractions = words.astype(dtypes.FLOAT32)
+        fractions *= 1 / steps
+        return converted(fractions, dtype)
 
     def permutation(self, count: int) -> Array:
         order = np.arange(count, dtype=np.int64)

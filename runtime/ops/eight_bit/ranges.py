@@ -89,10 +89,11 @@ def with_range(first: Static, *_: Any) -> Sequence[Sizes]:
 def _quantize_combined(values: Array, low: Array, high: Array, dtype: DType) -> Array:
     limits = np.iinfo(dtype)
     scale = ((limits.max - limits.min) / (high - low).astype(np.float64)).astype(np.float32)
-    levels = (np.clip(values, low, high) - low) * scale
-    if limits.min:
-        return round_half_away(levels + np.float32(limits.min))
-    return np.asarray(levels + np.float32(0.5))
+    levels = np.asarray(np.clip(values, low, high))
+    levels -= low
+    levels *= scale
+    levels += np.float32(limits.min or 0.5)
+    return round_half_away(levels) if limits.min else levels
 
 
 def _quantized_shapes(values: Static, *_: Static, axis: int) -> Sequence[Sizes]:
@@ -145,7 +146,8 @@ def quantize(
         low, high = ends[0] / scale, ends[1] / scale
         scaled = np.asarray(np.clip(values, low, high) * scale)
         levels = np.rint(scaled) if is_even else round_half_away(scaled)
-    levels = np.clip(levels.astype(np.float64), np.iinfo(T).min, np.iinfo(T).max)
+    exact = np.float64 if T.itemsize > 2 else np.float32  # which holds the type's limits
+    levels = np.clip(np.asarray(levels, exact), np.iinfo(T).min, np.iinfo(T).max)
     return levels, low.reshape(shape[:1]), high.reshape(shape[:1])
 
 

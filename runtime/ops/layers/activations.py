@@ -12,7 +12,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import loops, operands, shapes
+from tensorlet.ops.compounds import Emitter, compound
 from tensorlet.ops.formulas import widened
+from tensorlet.ops.halves import is_half
 from tensorlet.ops.layers.windows import is_channels_first
 from tensorlet.ops.numeric.arithmetic import paired
 from tensorlet.ops.registry import Static, Trait, op
@@ -166,14 +168,27 @@ def _bias_shape(gradient: Static, *, data_format: str) -> Sizes:
 )
 def bias_gradient(gradient: Array, *, data_format: str) -> Array:
     channels = _channel_axis(gradient.ndim, data_format)
-    return np.asarray(
-        gradient.sum(tuple(axis for axis in range(gradient.ndim) if axis != channels))
-    )
+    for _ in range(channels):  # an axis at a time, which leaves NumPy long rows to add
+        gradient = gradient.sum(0)
+    return np.asarray(gradient.sum(tuple(range(1, gradient.ndim))))
 
 
-@op("L2Loss(t: T) -> output: T", shape=shapes.scalar, types=dtypes.FLOATS, widen=True)
-def l2_loss(x: Array) -> Array:
-    return np.asarray(np.square(x).sum() / 2)
+@compound("L2Loss(t: T) -> output: T", types=dtypes.FLOATS)
+def l2_loss(graph: Emitter, x: Any, *, T: DType) -> Any:
+    wide = dtypes.FLOAT32 if is_half(T) else T
+    flat = graph.emit("Reshape", x, graph.array([-1], dtypes.INT32))
+    squares = graph.emit("Square", graph.emit("Cast", flat, DstT=wide))
+    total = graph.emit("Sum", squares, graph.array(0, dtypes.INT32))
+    return graph.emit("Cast", graph.emit("Mul", total, graph.array(0.5, wide)), DstT=T)
+
+
+def _softmax_parts(logits: Array) -> tuple[Array, Array, Array]:
+    """Two arrays whose difference is the softmax's logarithm, and the softmax."""
+    shifted = _below_maximum(logits)
+    powers = np.exp(shifted)
+    totals = powers.sum(-1, keepdims=True)
+    powers /= totals
+    return shifted, np.log(totals), powers
 
 
 def _loss_shapes(logits: Sizes) -> tuple[Sizes, Sizes]:
@@ -190,8 +205,11 @@ def _loss_shapes(logits: Sizes) -> tuple[Sizes, Sizes]:
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     logits, labels = np.broadcast_arrays(logits, labels)
     require(logits.ndim == 2, f"logits and labels must broadcast to a matrix, not {logits.shape}")
-    logarithms = log_softmax(logits)
-    return (labels * -logarithms).sum(1), np.exp(logarithms) - labels
+    shifted, log_totals, gradient = _softmax_parts(logits)
+    losses = np.subtract(log_totals, shifted, out=shifted)
+    losses *= labels
+    gradient -= labels
+    return losses.sum(1), gradient
 
 
 @op(
@@ -207,8 +225,7 @@ def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     )
     classes = logits.shape[1]
     require(((labels >= 0) & (labels < classes)).all(), f"a label is outside [0, {classes})")
-    logarithms = log_softmax(logits)
+    shifted, log_totals, gradient = _softmax_parts(logits)
     labelled = (np.arange(len(labels)), labels)
-    gradient = np.exp(logarithms)
     gradient[labelled] -= 1
-    return -logarithms[labelled], gradient
+    return log_totals[:, 0] - shifted[labelled], gradient

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet._ext.kernel import Kernel
+from tensorlet._ext.kernels.layers.cells import Cells, Task
 from tensorlet._ext.vector.taps import (
     DepthwiseFilterGradient,
     DepthwiseInputGradient,
@@ -58,7 +60,18 @@ def _from_groups(matrices: Array, shape: Sequence[int]) -> Array:
     return np.moveaxis(grouped, 0, -2).reshape(shape)
 
 
+def _are_exact_as_doubles(images: Array, filters: Array) -> bool:
+    """Whether they are integers, and float64 would hold any sum of their products."""
+    if images.dtype.kind not in "iu":
+        return False
+    sizes = (max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (images, filters))
+    return math.prod(sizes) * math.prod(filters.shape[:-1]) < 1 << 53
+
+
 def convolve(window: Window, images: Array, filters: Array) -> Array:
+    if _are_exact_as_doubles(images, filters):  # BLAS has no integers
+        sums = convolve(window, images.astype(np.float64), filters.astype(np.float64))
+        return sums.astype(np.int64).astype(images.dtype)
     images, rows = window.channels_last("the input", images), window.rank - 1
     groups = _group_count(window, images.shape, filters.shape)
     patches = window.patches(images, filters.shape[:-2])
@@ -182,9 +195,9 @@ def _convolution(
     spatial_rank: int,
     kernel: AnyFunction,
     shape: AnyFunction,
-    native: Callable[[Window], Sliding] | None = None,
+    native: Callable[[Window], Kernel] | None = None,
 ) -> None:
-    def native_kernel(window: Window) -> Sliding | None:
+    def native_kernel(window: Window) -> Kernel | None:
         return None if native is None or window.channels_first else native(window)
 
     op(
@@ -200,7 +213,7 @@ _convolution(f"Conv2D(input: T, filter: T; {_CONV_2D}) -> output: T", 2, convolv
 _convolution(f"Conv3D(input: T, filter: T; {_CONV_3D}) -> output: T", 3, convolve, _convolved_shape)
 _convolution(
     f"DepthwiseConv2dNative(input: T, filter: T; {_PLANE}) -> output: T",
-    2, depthwise, _depthwise_shape,
+    2, depthwise, _depthwise_shape, lambda window: Cells(Task.WEIGHTED_SUM, window),
 )  # fmt: skip
 _convolution(
     f"Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T; {_CONV_2D}) -> output: T",
@@ -214,7 +227,8 @@ _convolution(
 _convolution(
     "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, out_backprop: T; "
     f"{_PLANE}) -> output: T",
-    2, depthwise_input_gradient, _stated_shape(0), DepthwiseInputGradient,
+    2, depthwise_input_gradient, _stated_shape(0),
+    lambda window: Cells(Task.WEIGHTED_SUM_GRADIENT, window, faster=DepthwiseInputGradient(window)),
 )  # fmt: skip
 _convolution(
     "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "

@@ -31,5 +31,7 @@ def adjust_contrast(images: Array, factor: Array) -> Array:
     totals = images.sum(-3, keepdims=True).sum(-2, keepdims=True)
     # A whole row of means, since NumPy is slow to broadcast over a few channels at a time.
     mean = np.repeat(totals / (height * width), width, -2)
-    adjusted: Array = (images - mean) * factor + mean
+    adjusted: Array = images - mean
+    adjusted *= factor
+    adjusted += mean
     return adjusted

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet._ext.kernels.media.blending import blend
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import FLOAT32, Array
 from tensorlet.core.errors import require
+from tensorlet.ops.halves import converted
 
 _CUBIC_PHASES = 1024
 
@@ -22,7 +23,7 @@ class Filter(NamedTuple):
 
     def apply(self, images: Array, axis: int, size: int, transposed: bool = False) -> Array:
         before, after = images.shape[:axis], images.shape[axis + 1 :]
-        source = np.ascontiguousarray(images, np.float32)
+        source = np.ascontiguousarray(converted(images, FLOAT32))
         source = source.reshape(math.prod(before), images.shape[axis], math.prod(after))
         indices, weights = self.indices.astype(np.int64, "C"), self.weights.astype(np.float32, "C")
         return blend(source, indices, weights, size, transposed).reshape(*before, size, *after)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tensorlet._ext.kernels.numeric.ordering import Search
+from tensorlet._ext.kernels.numeric.ranks import InTopK
 from tensorlet._ext.kernels.numeric.sorting import TopK
 from tensorlet._ext.kernels.numeric.unique import Unique
 from tensorlet.core import dtypes
@@ -55,7 +56,11 @@ def _shape_of_second(_: Static, second: Static, *rest: Static) -> Sizes:
     return second.shape
 
 
-@op("InTopK(predictions: float32, targets: T; k: int) -> precision: bool", shape=_shape_of_second)
+@op(
+    "InTopK(predictions: float32, targets: T; k: int) -> precision: bool",
+    shape=_shape_of_second,
+    native=lambda *, k: InTopK(k),
+)
 def in_top_k(predictions: Array, targets: Array, *, k: int) -> Array:
     """False for a target that is out of range, and for a row that is not finite."""
     require(
@@ -70,7 +75,11 @@ def in_top_k(predictions: Array, targets: Array, *, k: int) -> Array:
     return np.asarray(is_class & np.isfinite(predictions).all(axis=1) & (higher < k))
 
 
-@op("InTopKV2(predictions: float32, targets: T, k: T) -> precision: bool", shape=_shape_of_second)
+@op(
+    "InTopKV2(predictions: float32, targets: T, k: T) -> precision: bool",
+    shape=_shape_of_second,
+    native=InTopK,
+)
 def in_top_k_v2(predictions: Array, targets: Array, k: Array) -> Array:
     return in_top_k(predictions, targets, k=operands.integer(k, "k"))
 

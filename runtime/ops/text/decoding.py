@@ -3,12 +3,13 @@
 import re
 import zlib
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorlet._ext.kernels.text.base64 import Base64
-from tensorlet._ext.kernels.text.numerals import DecodeCsv, ParseNumbers
+from tensorlet._ext.kernels.text.numerals import DecodeCsv, DecodeRaw, ParseNumbers
 from tensorlet._ext.numpy_context import largest_allocation
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
@@ -97,7 +98,16 @@ def _from_raw(texts: Array, length: int, dtype: DType, is_little_endian: bool) -
     return values.reshape(*texts.shape, length // dtype.itemsize)
 
 
-@op("DecodeRaw(bytes: string; little_endian: bool = True) -> output: out_type", shape=_raw_shape)
+def _native_raw(is_padded: bool, *, out_type: DType, little_endian: bool) -> DecodeRaw | None:
+    is_plain = dtypes.name_of(out_type) in dtypes.NUMBERS and little_endian
+    return DecodeRaw(dtypes.number_of(out_type), is_padded) if is_plain else None
+
+
+@op(
+    "DecodeRaw(bytes: string; little_endian: bool = True) -> output: out_type",
+    shape=_raw_shape,
+    native=partial(_native_raw, False),
+)
 def decode_raw(texts: Array, *, out_type: DType, little_endian: bool) -> Array:
     lengths = set(map(len, texts.flat))
     require(len(lengths) <= 1, "all strings must have the same length")
@@ -113,6 +123,7 @@ def _padded_raw_shape(texts: Static, length: Static, *, out_type: DType) -> Size
     "DecodePaddedRaw(input_bytes: string, fixed_length: int32; little_endian: bool = True)"
     " -> output: out_type",
     shape=_padded_raw_shape,
+    native=partial(_native_raw, True),
 )
 def decode_padded_raw(
     texts: Array, length: Array, *, out_type: DType, little_endian: bool

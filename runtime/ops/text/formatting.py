@@ -9,15 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
-from tensorlet._ext.kernels.text import strings
+from tensorlet._ext.kernels.text import numerals, strings
 from tensorlet.core import dtypes
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import NotFoundError, require
 from tensorlet.ops import shapes
 from tensorlet.ops.registry import Effect, NodeName, Scope, op
 from tensorlet.ops.text.strings import map_strings
 
 MAX_WIDTH = 1_000_000
+_USUAL_DECIMALS = 6
 _FILE_SCHEME = "file://"
 _ERROR_STREAMS = ("stderr", "log(info)", "log(warning)", "log(error)")
 _ESCAPES = {code: f"\\{code:03o}" for code in [*range(32), 127]} | str.maketrans(
@@ -25,11 +26,15 @@ _ESCAPES = {code: f"\\{code:03o}" for code in [*range(32), 127]} | str.maketrans
 )
 
 
-def _integers_kernel(
-    *, precision: int, scientific: bool, shortest: bool, width: int, fill: bytes
+def _native(
+    *, T: DType, precision: int, scientific: bool, shortest: bool, width: int, fill: bytes
 ) -> Kernel | None:
-    is_plain = precision < 0 and width <= 0 and not (scientific or shortest or fill)
-    return strings.FormatIntegers() if is_plain else None
+    if width > 0 or scientific or shortest or fill:
+        return None
+    if T.kind in "iu":
+        return strings.FormatIntegers() if precision < 0 else None
+    decimals = _USUAL_DECIMALS if precision < 0 else precision
+    return numerals.FormatFixed(decimals) if 0 < decimals <= numerals.MOST_DECIMALS else None
 
 
 def _format_float(value: float, flag: bytes, width: int, conversion: bytes) -> bytes:
@@ -45,7 +50,7 @@ def _format_float(value: float, flag: bytes, width: int, conversion: bytes) -> b
     "AsString(input: T; precision: int = -1, scientific: bool = False, shortest: bool = False, "
     "width: int = -1, fill: bytes = '') -> output: string",
     shape=shapes.same,
-    native=_integers_kernel,
+    native=_native,
     types=dtypes.NUMBERS | {"bool", "string"},
     widen=True,
 )

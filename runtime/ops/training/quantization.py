@@ -71,9 +71,11 @@ class Grid(NamedTuple):
         """Those of the input and of the range's two ends."""
         require(gradient.shape == x.shape, f"gradients are {gradient.shape}, inputs {x.shape}")
         axes = tuple(range(x.ndim - self.low.ndim))
-        inside = self.unset | ((x >= self.low) & (x <= self.high))
         below, above = gradient * (x < self.low), gradient * (x > self.high)
-        return gradient * inside, below.sum(axes), above.sum(axes)
+        return gradient * (self.unset | self.holds(x)), below.sum(axes), above.sum(axes)
+
+    def holds(self, x: Array) -> Array:
+        return (x >= self.low) & (x <= self.high)
 
 
 def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> Grid:
@@ -104,10 +106,18 @@ def fake_quantize(x: Array, *, min: float, max: float, num_bits: int, narrow_ran
     return _fixed_grid(min, max, num_bits, narrow_range).snap(x, by_division=False)
 
 
+def _native_fixed_gradient(
+    *, min: float, max: float, num_bits: int, narrow_range: bool
+) -> Kernel | None:
+    grid = _fixed_grid(min, max, num_bits, narrow_range)
+    return loops.map_kernel(lambda gradient, x: gradient * grid.holds(x), 2, dtypes.FLOAT32)
+
+
 @op(
     f"FakeQuantWithMinMaxArgsGradient(gradients: float32, inputs: float32; {_RANGE}) -> "
     "backprops: float32",
     shape=shapes.same,
+    native=_native_fixed_gradient,
 )
 def fake_quantize_gradient(
     gradient: Array, x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool

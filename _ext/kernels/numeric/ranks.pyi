@@ -1,0 +1,6 @@
+from tensorlet._ext.kernel import Kernel
+
+class InTopK(Kernel):
+    def __init__(self, k: int | None = None) -> None: ...
+
+class InvertPermutation(Kernel): ...
