@@ -89,6 +89,14 @@ def last(x):
     return tf.transpose(x, [0, 2, 3, 1])
 
 
+def test_padding_before_the_channels_are_moved_joins_the_convolution():
+    def stem(x):
+        padded = tf.pad(x, [[0, 0], [0, 0], [1, 0], [2, 3]])
+        return tf.nn.conv2d(last(padded), normal(3, 3, 4, 5), 2, "VALID")
+
+    assert steady_steps(stem, normal(2, 4, 6, 7)) == ["Transpose", "FusedConv2D"]
+
+
 def test_transposes_between_layers_cancel():
     def network(x):
         y = first(tf.nn.conv2d(last(x), normal(3, 3, 4, 5), 1, "SAME"))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.compiler.canonical.layouts import permutation, transposed
 from tensorlet.compiler.layers import is_layer
 from tensorlet.compiler.patterns import is_float32, listed, made_by, made_with
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
@@ -33,9 +34,17 @@ def _with_margins(rewriter: Rewriter, node: Node, margins: Any, *inputs: Value) 
 
 @rule(*_PLANAR, *(f"{name}BackpropFilter" for name in _PLANAR))
 def absorb_padding(rewriter: Rewriter, node: Node) -> Value | None:
-    if not (pad := made_by(node.inputs[0], "Pad")) or not _is_unpadded(node):
+    """It may have been added before the channels were moved last."""
+    axes = permutation(node.inputs[0])
+    pad = made_by(node.inputs[0].node.inputs[0] if axes else node.inputs[0], "Pad")
+    if not pad or not _is_unpadded(node):
         return None
-    return _with_margins(rewriter, node, listed(pad.inputs[1], 2), pad.inputs[0], *node.inputs[1:])
+    images, margins = pad.inputs[0], listed(pad.inputs[1], 2)
+    if axes and len(axes) == len(margins or ()):
+        images, margins = transposed(rewriter, images, axes), [margins[axis] for axis in axes]
+    elif axes:
+        return None
+    return _with_margins(rewriter, node, margins, images, *node.inputs[1:])
 
 
 @rule("Slice")
