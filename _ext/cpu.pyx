@@ -8,6 +8,7 @@ cdef extern from *:
     #include <cpuid.h>
     #define IS_X86 1
     #define cpu_has(feature) __builtin_cpu_supports(feature)
+    #define HAS_QUICK_BF16 (__builtin_cpu_is("amd") && cpu_has("avx512bf16"))
     static int has_avx_vnni(void) { /* which Clang's builtin does not know */
       unsigned a, b, c, d;
       return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1;
@@ -15,6 +16,7 @@ cdef extern from *:
     #else
     #define IS_X86 0
     #define cpu_has(feature) 0
+    #define HAS_QUICK_BF16 0
     #define has_avx_vnni() 0
     #endif
     #include <unistd.h>
@@ -37,6 +39,7 @@ cdef extern from *:
     bint HAS_AVX512 '(cpu_has("avx512dq") && cpu_has("avx512bw") && cpu_has("avx512vl"))'
     bint HAS_AVX512_VNNI 'cpu_has("avx512vnni")'
     bint HAS_AVX_VNNI "has_avx_vnni()"
+    bint HAS_QUICK_BF16
     bint HAS_NEON_DOT
     long FIRST_CACHE_BYTES
 
@@ -51,6 +54,11 @@ def has_dot_products(instruction_set):
     """Whether one instruction multiplies four bytes and adds them to a sum."""
     present = {"baseline": HAS_NEON_DOT, "avx2": HAS_AVX_VNNI, "avx512": HAS_AVX512_VNNI}
     return present[instruction_set] and os.environ.get("TENSORLET_DOT_PRODUCTS") != "0"
+
+
+def has_bfloat_dots(instruction_set):
+    """Whether pairs of bfloat16s multiply as fast as single floats. Intel's take longer."""
+    return instruction_set == "avx512" and HAS_QUICK_BF16 and has_dot_products(instruction_set)
 
 
 def has_short_products():

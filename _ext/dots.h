@@ -1,10 +1,10 @@
-/* The multiplications of the matrix multiply, on words of one float or of several integers.
+/* The multiplications of the matrix multiply, on words of one float or of narrower numbers.
 
    Instructions that only some processors of an instruction set have are written in assembly, so
    that one build holds both ways. Callers ask `tensorlet._ext.cpu` before they take one. */
 #include "vector.h"
 
-enum { FLOAT_PRODUCT, SHORT_PRODUCTS, SHORT_DOT, BYTE_PRODUCTS, BYTE_DOT };
+enum { FLOAT_PRODUCT, BFLOAT_DOT, SHORT_PRODUCTS, SHORT_DOT, BYTE_PRODUCTS, BYTE_DOT };
 
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef int16_t svec __attribute__((vector_size(4 * LANES)));
@@ -58,6 +58,9 @@ enum { LOWEST_DOT_BYTE = 0 };
 /* Integer sums are kept as the bits of a `vec`. */
 HELPER vec multiply_add(int instruction, vec sums, vec a, vec b) {
   if (instruction == FLOAT_PRODUCT) return sums + a * b;
+#if defined(__AVX512F__)
+  if (instruction == BFLOAT_DOT) { DOT("vdpbf16ps", sums, a, b); return sums; }
+#endif
 #if defined(DOT)
   if (instruction == SHORT_DOT) { DOT("vpdpwssd", sums, a, b); return sums; }
   if (instruction == BYTE_DOT) { DOT("vpdpbusd", sums, a, b); return sums; }
@@ -69,6 +72,26 @@ HELPER vec multiply_add(int instruction, vec sums, vec a, vec b) {
 #endif
   ivec products = instruction < BYTE_PRODUCTS ? short_products((ivec)a, (ivec)b) : byte_products((ivec)a, (ivec)b);
   return in_register((vec)((ivec)sums + products)); /* or GCC gathers all the products first */
+}
+
+/* The lanes of `a` and then of `b` as bfloat16, for processors that have BFLOAT_DOT. */
+HELPER vec bfloats_in_turn(vec a, vec b) {
+#if defined(__AVX512F__)
+  __asm__("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b));
+#else
+  (void)b;
+#endif
+  return a;
+}
+
+/* The same, with each lane of `a` beside that of `b`. */
+HELPER vec bfloats_side_by_side(vec a, vec b) {
+  vec in_turn = bfloats_in_turn(a, b);
+#if defined(__AVX512F__)
+  ivec order = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (16 << 16);
+  return (vec)INTEGERS(permutexvar_epi16, order, in_turn);
+#endif
+  return in_turn;
 }
 
 /* Dead channels have subnormal scales and products, which take Intel over a hundred cycles each. */

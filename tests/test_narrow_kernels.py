@@ -215,15 +215,17 @@ def rounded_attention():
 @given(seeds)
 def test_attention(seed):
     rng = np.random.default_rng(seed)
-    rows, (length, depth, width) = rng.choice([96, 97, 150]), rng.choice([48, 49, 65, 130], 3)
+    sides = [16, 17, 33, 48, 49, 65, 130]
+    rows, (length, depth, width) = rng.choice([96, 97, 150]), rng.choice(sides, 3)
     length += 1500 * (rng.random() < 0.2)
     queries, keys = normal(rng, 2, rows, depth), normal(rng, 2, length, depth)
     values = normal(rng, 2, length, width) * np.float32([1e-6, 1e6]).reshape(2, 1, 1)
     bias = normal(rng, *np.where(rng.random(2) < 0.5, (2, rows), 1), length)
     got, want = (f(queries, keys, values, bias) for f in (rounded_attention(), attended))
     errors = np.linalg.norm(got - want, axis=(1, 2)) / np.linalg.norm(want, axis=(1, 2))
-    assert errors.max() < 2e-3
-    assert errors.min() > 1e-5 or "bfloat16" not in narrow.PRECISIONS
+    assert errors.max() < (8e-3 if cpu.has_bfloat_dots(vector.CHOSEN) else 2e-3)
+    if min(length, depth, width) >= 48 and "bfloat16" in narrow.PRECISIONS:
+        assert errors.min() > 1e-5
 
 
 @pytest.mark.parametrize("operand", range(3))
@@ -232,7 +234,18 @@ def test_attention_with_outliers_in_a_masked_row(operand, value):
     *operands, bias = *normal(np.random.default_rng(0), 3, 2, 100, 64), np.zeros(100, np.float32)
     operands[operand][1, 7, 3], bias[7] = value, -np.inf
     got = rounded_attention()(*operands, bias)
-    np.testing.assert_allclose(got, attended(*operands, bias), atol=3e-3)
+    np.testing.assert_allclose(got, attended(*operands, bias), atol=2e-2)
+
+
+@precisions
+def test_gelu_after_a_narrow_product_is_near_enough(precision):
+    weights = tl.Variable(np.eye(256, dtype=np.float32))
+    layer = tl.Runtime(precision=precision).function(lambda x, bias: tl.nn.gelu(x @ weights + bias))
+    bias = np.float32([*np.linspace(-6, 6, 250), 1e-20, -1e20, 1e20, -np.inf, np.inf, np.nan])
+    with np.errstate(invalid="ignore"):
+        want = bias * scipy.special.ndtr(bias)
+    got = layer(np.zeros((1, 256), np.float32), bias)[0]
+    np.testing.assert_allclose(got, want, 1e-6, 2.2e-4)
 
 
 def integers(rng, dtype, *shape):

@@ -11,11 +11,12 @@ from tensorlet._ext.kernels.numeric.passes cimport Pass, run_block
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
 from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, item_size
 from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.vector.bfloats cimport bfloat_layout, round_panels_in_place, round_to_bfloats
 from tensorlet._ext.vector.epilogue cimport no_epilogue
 from tensorlet._ext.vector.functions cimport decay
 from tensorlet._ext.vector.gemm cimport (
-    SHORTS, Packed, Run, add_loop, multiply_time, no_rows, pack, packed_layout, packed_size,
-    set_matrices,
+    SHORTS, Packed, Product, Run, add_loop, multiply_by, multiply_time, no_rows, pack,
+    packed_layout, packed_size, set_matrices,
 )
 from tensorlet._ext.vector.lanes cimport (
     LANES, LINE, lane_max, lane_sum, larger, load, load_part, load_up_to, splat, store, store_up_to,
@@ -24,6 +25,10 @@ from tensorlet._ext.vector.lanes cimport (
 from tensorlet._ext.vector.narrow cimport AnyProduct, multiply_any, narrow_layout
 from tensorlet._ext.vector.narrow_weights cimport round_matrix
 from tensorlet._ext.vector.rounding cimport round_spaced_rows, rounding_room
+from tensorlet._ext.vector.tiles cimport run_bfloat_block
+
+from tensorlet._ext.cpu import has_bfloat_dots
+from tensorlet._ext.vector import CHOSEN
 
 cpdef enum:
     MOST_EDITS = 8  # ops before the softmax, and after it
@@ -34,9 +39,16 @@ cdef enum:
     MOST_OPERANDS = 2 * MOST_EDITS + 1  # of one edit
     MOST_VIEWS = FIRST_OPERAND + 2 * MOST_OPERANDS
     BLOCK_ROWS = 48
-    LEAST_ROUNDED_SIDE = 48  # with shorter keys, or fewer, rounding takes the time that it saves
-    LEAST_ROUNDED_ROWS = 96
     ROUNDING_ROWS = 128  # of words: they hold a block of rows, or the widest panel in float32
+
+cdef enum Numbers:  # what the operands of both products are
+    IN_FLOAT32
+    IN_BFLOAT16
+    IN_INTEGERS  # of 16 bits
+
+cdef Numbers ROUNDED = IN_BFLOAT16 if has_bfloat_dots(CHOSEN) else IN_INTEGERS
+# With fewer or shorter keys, or under twice as many queries, rounding takes the time it saves.
+cdef int LEAST_ROUNDED_SIDE = 16 if ROUNDED == IN_BFLOAT16 else 48
 
 cdef struct Edit:
     Pass work  # with no instructions if there is no edit
@@ -63,8 +75,8 @@ cdef struct Job:
     int64_t blocks  # in one batch
     int64_t pitch  # floats in a row of scores
     bint packs
-    bint rounds  # the operands of both products, to 16 bits
-    bint is_finite  # or they cannot be rounded
+    Numbers numbers
+    bint is_finite  # or the operands cannot be integers
     bint adds_in_product  # the first edit, which is then the same for every query
     float* memory
     int64_t worker_floats
@@ -188,16 +200,27 @@ cdef inline void multiply_rows(
     Job* job, AnyProduct* operands, const float* left, int64_t left_pitch, int64_t left_step,
     int64_t rows, float* output, int64_t output_pitch, float* rounding,
 ) noexcept nogil:
+    cdef Product* product = &operands.product
+    cdef int64_t row, words = in_lines(product.right.depth)
     cdef Run run
-    set_matrices(&operands.product, &run, left, rows, output)
-    if job.rounds:
+    set_matrices(product, &run, left, rows, output)
+    if job.numbers == IN_INTEGERS:
         if not round_spaced_rows(operands, rows, left_pitch, rounding):
             job.is_finite = False
         left_pitch = operands.weights.tap_words
-    operands.product.left_step = left_step
-    no_rows(&operands.product.rows)
-    add_loop(&operands.product.rows, rows, left_pitch, output_pitch)
-    multiply_any(NULL, operands)
+    elif job.numbers == IN_BFLOAT16:
+        for row in range(rows):
+            round_to_bfloats(
+                left + row * left_pitch, operands.weights.channels, rounding + row * words
+            )
+        product.left, left_pitch = rounding, words
+    product.left_step = left_step
+    no_rows(&product.rows)
+    add_loop(&product.rows, rows, left_pitch, output_pitch)
+    if job.numbers == IN_BFLOAT16:
+        multiply_by(NULL, product, run_bfloat_block)
+    else:
+        multiply_any(NULL, operands)
 
 
 cdef void attend(
@@ -247,15 +270,15 @@ cdef inline float* skip(float* memory, int64_t floats) noexcept nogil:
 cdef int64_t lay_out_operand(
     const Job* job, AnyProduct* operands, float* memory, int summed, int columns
 ) noexcept nogil:
+    cdef Packed floats = packed_layout(memory, job.sizes[summed], job.sizes[columns])
     cdef Packed* right = &operands.product.right
     operands.product.epilogue = no_epilogue()
-    if not job.rounds:
-        right[0] = packed_layout(memory, job.sizes[summed], job.sizes[columns])
-        return in_lines(packed_size(right))
-    narrow_layout(
-        right, &operands.weights, memory, SHORTS, 1, job.sizes[summed], job.sizes[columns]
-    )
-    return in_lines(operands.weights.size)
+    if job.numbers != IN_FLOAT32:
+        narrow_layout(right, &operands.weights, memory, SHORTS, 1, floats.depth, floats.columns)
+    if job.numbers == IN_INTEGERS:
+        return in_lines(operands.weights.size)
+    right[0] = bfloat_layout(&floats) if job.numbers == IN_BFLOAT16 else floats
+    return in_lines(packed_size(&floats))
 
 
 cdef int64_t lay_out(const Job* job, Workspace* space, float* memory) noexcept nogil:
@@ -266,7 +289,7 @@ cdef int64_t lay_out(const Job* job, Workspace* space, float* memory) noexcept n
         taken += lay_out_operand(job, &space.mixing, skip(memory, taken), job.key, job.width)
         space.scoring.product.epilogue.scale = job.scales
     space.rounding = skip(memory, taken)
-    if job.rounds:
+    if job.numbers != IN_FLOAT32:
         taken += in_lines(rounding_room(&space.scoring, ROUNDING_ROWS))
         taken += in_lines(rounding_room(&space.mixing, ROUNDING_ROWS))
     space.scores = skip(memory, taken)
@@ -297,15 +320,20 @@ cdef inline void pack_operand(
     Job* job, AnyProduct* operands, char** starts, int view, int summed, int columns,
     float* rounding,
 ) noexcept nogil:
-    cdef const Packed* right = &operands.product.right
     cdef const float* source = <float*>starts[view]
-    if not job.rounds:
-        pack(
-            right, 0, right.panels, 0, job.sizes[summed], source, step(job, view, summed),
-            step(job, view, columns),
-        )
-    elif not round_matrix(operands, source, step(job, view, job.key), view == KEYS, rounding):
-        job.is_finite = False
+    cdef Packed floats = packed_layout(
+        operands.product.right.data, job.sizes[summed], job.sizes[columns]
+    )
+    if job.numbers == IN_INTEGERS:
+        if not round_matrix(operands, source, step(job, view, job.key), view == KEYS, rounding):
+            job.is_finite = False
+        return
+    pack(
+        &floats, 0, floats.panels, 0, floats.depth, source, step(job, view, summed),
+        step(job, view, columns),
+    )
+    if job.numbers == IN_BFLOAT16:
+        round_panels_in_place(&floats)
 
 
 cdef bint measure(
@@ -368,7 +396,8 @@ cdef class Attention(Kernel):
         memset(job.sizes, 0, sizeof(job.sizes))
         memset(job.views, 0, job.view_count * sizeof(View))
         job.key, job.depth, job.width = self.score_rank - 1, self.score_rank, self.score_rank + 1
-        job.edits, job.scale, job.rounds = self.edits, self.scale, self.may_round
+        job.edits, job.scale = self.edits, self.scale
+        job.numbers = ROUNDED if self.may_round else IN_FLOAT32
         for view in range(RESULT):
             tensor = inputs[self.inputs[view]]
             if tensor.rank != self.ranks[view]:
@@ -386,7 +415,7 @@ cdef class Attention(Kernel):
         measure(&job, &job.views[RESULT], outputs, self.roles[RESULT], 0)
         run_job(call, &job)
         if not job.is_finite:
-            job.rounds = False
+            job.numbers = IN_FLOAT32
             run_job(call, &job)
         return DONE
 
@@ -443,9 +472,10 @@ cdef int run_job(Call* call, Job* job) except -1 nogil:
     cdef int64_t value_step = step(job, VALUES, job.width)
     job.packs, job.is_finite = rows > FEW_ROWS or max(query_step, key_step, value_step) > 1, True
     job.packs &= job.earlier == length  # the rule sees to it that rows in two parts are dense
-    job.rounds &= job.packs and query_step == key_step == value_step == 1
-    job.rounds &= rows >= LEAST_ROUNDED_ROWS
-    job.rounds &= min(length, job.sizes[job.depth], job.sizes[job.width]) >= LEAST_ROUNDED_SIDE
+    cdef bint is_dense = job.packs and query_step == key_step == value_step == 1
+    cdef int64_t side = min(rows // 2, length, job.sizes[job.depth], job.sizes[job.width])
+    if not is_dense or side < LEAST_ROUNDED_SIDE:
+        job.numbers = IN_FLOAT32
     cdef const int64_t* term = job.views[FIRST_OPERAND].strides
     job.adds_in_product = job.edits[0].is_addition and job.packs and term[job.key] > 0
     job.adds_in_product = job.adds_in_product and not term[job.row]

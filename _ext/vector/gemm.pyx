@@ -14,7 +14,7 @@ cdef enum:
     LEAST_BLOCK_ROWS = 16
     USUAL_BLOCK_ROWS = 56
     CACHED_FLOATS = 96 << 10
-    BYTES_A_NANOSECOND = 16  # that one core fetches from beyond its own cache
+    BYTES_A_NANOSECOND = 10  # that one core fetches from beyond its own cache
     FETCHED_AHEAD = 4096  # floats; smaller weights are likely to be in the cache already
 
 cdef struct Blocks:
@@ -157,7 +157,7 @@ cdef void run_panels(
     cdef int64_t start = max(first * blocks.width, product.first_column), column = start, panel, end
     for panel in range(first, stop):
         end = min((panel + 1) * blocks.width, product.stop_column)
-        if blocks.skips_zeros:
+        if blocks.skips_zeros and not (panel and end - column <= product.right.width):
             run_group(product, column, end - column, rows.left, rows.output, rows.count)
         else:
             run_panel(blocks, column, end - column, rows)

@@ -15,6 +15,7 @@ SIGMOID: ElementLoop
 ERF: ElementLoop
 ERFC: ElementLoop
 GELU: ElementLoop
+ROUGH_GELU: ElementLoop
 RELU: ElementLoop
 RELU6: ElementLoop
 ELU: ElementLoop

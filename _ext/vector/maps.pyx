@@ -108,6 +108,16 @@ cdef inline vec rsqrt(vec x) noexcept nogil:
     return splat(1) / root(x)
 
 
+cdef inline vec rough_gelu(vec x) noexcept nogil:
+    """Within 0.00022. Beyond 4 the polynomial only grows, so the clamp makes the tails exact."""
+    cdef vec square = x * x
+    cdef vec total = splat(-1.66589405e-6) + square * splat(2.39461855e-8)
+    total = splat(-8.3157979e-4) + square * (splat(4.94929154e-5) + square * total)
+    total = splat(-0.0648685545) + square * (splat(0.00887642894) + square * total)
+    total = splat(0.5) + x * (splat(0.398185462) + square * total)
+    return x * clamp(total, splat(0), splat(1))
+
+
 cdef inline vec relu(vec x) noexcept nogil:
     return larger(splat(0), x)
 
@@ -186,6 +196,10 @@ cdef void map_erfc(char** operands, Sizes count, Sizes _, void* __) noexcept nog
 
 cdef void map_gelu(char** operands, Sizes count, Sizes _, void* __) noexcept nogil:
     map1(gelu, operands, count)
+
+
+cdef void map_rough_gelu(char** operands, Sizes count, Sizes _, void* __) noexcept nogil:
+    map1(rough_gelu, operands, count)
 
 
 cdef void map_relu(char** operands, Sizes count, Sizes _, void* __) noexcept nogil:
@@ -267,6 +281,7 @@ SIGMOID = make_loop(map_sigmoid, 0.2)
 ERF = make_loop(map_erf, 0.2)
 ERFC = make_loop(map_erfc, 0.4)
 GELU = make_loop(map_gelu, 0.3)
+ROUGH_GELU = make_loop(map_rough_gelu, 0.1)
 RELU = make_loop(map_relu, 0.03)
 RELU6 = make_loop(map_relu6, 0.03)
 ELU = make_loop(map_elu, 0.2)

@@ -9,7 +9,7 @@ from tensorlet._ext.vector.dots cimport rounded, store_narrow
 from tensorlet._ext.vector.gemm cimport BYTES, Format
 from tensorlet._ext.vector.lanes cimport (
     LANES, LINE, in_register, isplat, ivec, lane, lane_max, lane_sum, larger, load, load_part,
-    load_up_to, smaller, splat, to_float, vec,
+    load_up_to, prefetch, smaller, splat, to_float, vec,
 )
 from tensorlet._ext.vector.narrow cimport SHORT_NORM, ByteRange, integer_bits, left_bytes
 
@@ -89,14 +89,16 @@ cdef inline Grid grid_for(
 
 
 cdef inline void round_values(
-    const float* source, const float* gains, int64_t count, Grid grid, char* target, int width
+    const float* source, const float* gains, int64_t count, Grid grid, char* target, int width,
+    int64_t ahead,
 ) noexcept nogil:
-    """Fills the last word with the grid's zero."""
+    """Fills the last word with the grid's zero, and fetches the values that lie `ahead`."""
     cdef vec inverse = splat(1 / grid.step), value
     cdef ivec zero = isplat(<int>grid.zero)
     cdef char last[2 * LANES]
     cdef int rest = count % LANES
     for _ in range(count // LANES):
+        prefetch(source + ahead, 0, 2)
         value = in_register(load(source) * load(gains) * inverse)
         store_narrow(target, rounded(value) + zero, width)
         source, gains, target = source + LANES, gains + LANES, target + LANES * width // 8
@@ -107,12 +109,14 @@ cdef inline void round_values(
 
 
 cdef inline void round_words(
-    Format format, const float* source, const float* gains, int64_t count, Grid grid, float* target
+    Format format, const float* source, const float* gains, int64_t count, Grid grid, float* target,
+    int64_t pitch,
 ) noexcept nogil:
+    cdef int64_t ahead = 2 * max(pitch, 512)  # the next row has been measured already
     if format == BYTES:
-        round_values(source, gains, count, grid, <char*>target, 8)
+        round_values(source, gains, count, grid, <char*>target, 8, ahead)
     else:
-        round_values(source, gains, count, grid, <char*>target, 16)
+        round_values(source, gains, count, grid, <char*>target, 16, ahead)
 
 
 cdef void round_pixels(
@@ -122,7 +126,7 @@ cdef void round_pixels(
     cdef int64_t channels = job.weights.channels, words = job.weights.tap_words
     cdef const float* gains = job.weights.gains
     for _ in range(pixels):
-        round_words(format, source, gains, channels, grid, target)
+        round_words(format, source, gains, channels, grid, target, channels)
         source, target = source + channels, target + words
 
 
@@ -152,6 +156,7 @@ cdef void round_some_rows(void* context, int64_t start, int64_t stop, int worker
                 round_words(
                     format, task.source + (row - 1) * task.pitch + first, gains + first, count,
                     grid[-blocks], task.words + (row - 1) * job.weights.tap_words + block * words,
+                    task.pitch,
                 )
 
 

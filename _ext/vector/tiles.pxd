@@ -12,8 +12,9 @@ cdef enum:
     MOST_TILE_ROWS = 8
     STREAMED_AHEAD = 2048  # words
 
-# The BlockLoop for float32.
+# The BlockLoops for float32, and for words of two bfloat16s where the processor has BFLOAT_DOT.
 cdef void run_block(Tile* tile, int64_t rows) noexcept nogil
+cdef void run_bfloat_block(Tile* tile, int64_t rows) noexcept nogil
 
 
 cdef inline int tile_height(int vectors) noexcept nogil:

@@ -1,6 +1,6 @@
-"""The tiles of the float32 matrix multiply, whose sums stay in registers until they are final."""
+"""The tiles of the matrix multiply whose sums are float32, and stay in registers until final."""
 
-from tensorlet._ext.vector.dots cimport FLOAT_PRODUCT
+from tensorlet._ext.vector.dots cimport BFLOAT_DOT, FLOAT_PRODUCT
 from tensorlet._ext.vector.epilogue cimport Epilogue, Terms, apply_terms, finish, terms_of
 from tensorlet._ext.vector.gemm cimport BLOCK_DEPTH
 from tensorlet._ext.vector.lanes cimport lane_sum, load_part, load_up_to, store
@@ -47,9 +47,11 @@ cdef inline void store_sums(const Tile* tile, vec sums[][4], int rows, int vecto
             store(output + offsets[row] + vector * LANES, sums[row][vector])
 
 
-cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors) noexcept nogil:
+cdef inline void run_tile(
+    const Tile* tile, int64_t count, int rows, int vectors, int instruction
+) noexcept nogil:
     cdef vec sums[MOST_TILE_ROWS][4]
-    sum_rows(tile, sums, rows, vectors, FLOAT_PRODUCT)
+    sum_rows(tile, sums, rows, vectors, instruction)
     if tile.is_bare:
         store_sums(tile, sums, rows, vectors)
     elif rows > 4 and tile.is_plain:
@@ -58,37 +60,37 @@ cdef inline void run_tile(const Tile* tile, int64_t count, int rows, int vectors
         store_rows(tile, sums, count, rows, vectors, False)
 
 
-cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors) noexcept nogil:
+cdef inline void run_tiles(Tile* tile, int64_t rows, int vectors, int instruction) noexcept nogil:
     cdef int done, height = tile_height(vectors)
     while rows > 4:
         if height > 6 and rows in (5, 9, 10):  # a tile of two rows is too few sums to be fast
-            run_tile(tile, rows, 5, vectors)
+            run_tile(tile, rows, 5, vectors, instruction)
             done = 5
         else:
-            run_tile(tile, rows, height, vectors)
+            run_tile(tile, rows, height, vectors, instruction)
             done = height
         rows -= done
         advance(tile, done)
     if rows > 2:
-        run_tile(tile, rows, 4, vectors)
+        run_tile(tile, rows, 4, vectors, instruction)
     elif rows > 0:
-        run_tile(tile, rows, 2, vectors)
+        run_tile(tile, rows, 2, vectors, instruction)
 
 
 cdef void run_tiles_1(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, 1)
+    run_tiles(tile, rows, 1, FLOAT_PRODUCT)
 
 
 cdef void run_tiles_2(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, 2)
+    run_tiles(tile, rows, 2, FLOAT_PRODUCT)
 
 
 cdef void run_tiles_3(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(3, PANEL_VECTORS))
+    run_tiles(tile, rows, min(3, PANEL_VECTORS), FLOAT_PRODUCT)
 
 
 cdef void run_tiles_4(Tile* tile, int64_t rows) noexcept nogil:
-    run_tiles(tile, rows, min(4, PANEL_VECTORS))
+    run_tiles(tile, rows, min(4, PANEL_VECTORS), FLOAT_PRODUCT)
 
 
 cdef inline void add_dots(
@@ -164,3 +166,16 @@ cdef void run_block(Tile* tile, int64_t rows) noexcept nogil:
         run_dots(tile, rows)
     else:
         tiles_by_width[(tile.column_count - 1) // LANES](tile, rows)
+
+
+cdef void run_bfloat_block(Tile* tile, int64_t rows) noexcept nogil:
+    if LANES < 16:
+        return
+    if tile.column_count > 3 * LANES:
+        run_tiles(tile, rows, 4, BFLOAT_DOT)
+    elif tile.column_count > 2 * LANES:
+        run_tiles(tile, rows, 3, BFLOAT_DOT)
+    elif tile.column_count > LANES:
+        run_tiles(tile, rows, 2, BFLOAT_DOT)
+    else:
+        run_tiles(tile, rows, 1, BFLOAT_DOT)

@@ -36,6 +36,8 @@ GATED = _elementwise(
 GELU = _elementwise(
     "Gelu(x: T) -> y: T", lambda x: x * ufuncs.erfc(x * -(0.5**0.5)) / 2, loop=maps.GELU
 )
+ROUGH_GELU = _elementwise("RoughGelu(x: T) -> y: T", GELU.kernel, loop=maps.ROUGH_GELU)
+"""For the results of a narrow product, whose own errors are larger."""
 
 _MOST_OPERANDS = 16
 

@@ -1,12 +1,15 @@
 """Rules that keep weights in 16 or 8 bits, for layers that are large enough to gain by it."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler.contraction import CONTRACT
+from tensorlet.compiler.elementwise import GELU, ROUGH_GELU
 from tensorlet.compiler.kernels import convolutions, products
 from tensorlet.compiler.kernels.fused import PACKING, KernelSpec, emit_fused
 from tensorlet.compiler.layers import FINISHED, Layer
+from tensorlet.compiler.nodes import extract
 from tensorlet.compiler.patterns import fixed_shape, is_fixed, listed, made_by, made_with
 from tensorlet.compiler.rewriting import Rewriter, RuleSet
 from tensorlet.core import dtypes
@@ -76,6 +79,16 @@ def _packer(
     return None
 
 
+def _roughened(layer: Layer) -> Layer:
+    """An exact GELU would add a third to the time of a narrow product."""
+    if not layer.activation or _asked_for(layer.origin) == "float32":
+        return layer
+    activation, _ = extract(layer.activation.nodes, layer.activation.results)
+    for node in activation.nodes:
+        node.op = ROUGH_GELU if node.op is GELU else node.op
+    return replace(layer, activation=activation)
+
+
 @rule(CONTRACT, FINISHED)
 def dense(rewriter: Rewriter, node: Node) -> Value | None:
     layer = Layer.of(node)
@@ -89,7 +102,7 @@ def dense(rewriter: Rewriter, node: Node) -> Value | None:
     if min(columns, math.prod(shape) // columns) < _LEAST_SIDE:
         return None
     packer = _packer(rewriter, node, (*layout, False))
-    return packer and products.emit_dense(rewriter, layer, packer)
+    return packer and products.emit_dense(rewriter, _roughened(layer), packer)
 
 
 def _has_large_filters(images: Value, filters: Value) -> bool:
