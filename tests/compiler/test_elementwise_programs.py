@@ -1,5 +1,7 @@
 """Random graphs of elementwise ops, which fuse into steps with outputs of several shapes."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import random_array, seeds
 from programs import Program, check, normal, steady_steps
+
+import tensorlet as tl
 
 # Each is exact or well conditioned, so that long chains stay comparable.
 EXACT = [
@@ -114,3 +118,13 @@ def test_strings_are_compared_and_selected():
 )
 def test_an_operand_that_repeats_within_each_image(shape):
     assert check(lambda x, other: x * other, normal(3, 211, 7, 5), normal(*shape))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_narrow_operands_repeat_across_longer_blocks(dtype):
+    rng = np.random.default_rng(0)
+    for shape in (3, 41, 37, 3), (2, 9, 3, 500), (2, 3, 2, 2100):
+        x = rng.integers(100, size=shape, dtype=dtype)
+        for kept in itertools.product([slice(None), slice(1)], repeat=4):
+            chain = tl.function(lambda x, y: np.maximum(x + y, y))
+            np.testing.assert_array_equal(chain(x, x[kept]), np.maximum(x + x[kept], x[kept]))

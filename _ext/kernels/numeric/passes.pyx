@@ -6,6 +6,10 @@ from tensorlet._ext.memory cimport scratch
 from tensorlet._ext.tensor cimport MAX_RANK, item_size
 from tensorlet._ext.threads cimport parallel_for
 
+cdef struct Job:
+    const Pass* work
+    int64_t block  # in elements: BLOCK, or as many narrow ones as fill the same bytes as floats
+
 cdef struct Cycle:  # a broadcast tensor repeats a short period throughout each span of elements
     int64_t period
     int64_t span
@@ -33,6 +37,8 @@ cdef inline void repeat(
         repeat_as(target, items, 4, count, times)
     elif size == 8:
         repeat_as(target, items, 8, count, times)
+    elif size == 2:
+        repeat_as(target, items, 2, count, times)
     elif size == 1:
         repeat_as(target, items, 1, count, times)
     else:
@@ -114,31 +120,31 @@ cdef Cycle cycle_of(const Tensor* source, const Tensor* shape) noexcept nogil:
 
 cdef inline char* spread_cycle(
     Cycle* cycle, char* room, const Tensor* source, const Tensor* shape, int64_t start,
-    int64_t count,
+    int64_t count, int64_t block,
 ) noexcept nogil:
     """As `spread`, but fills the room only once for all the blocks within one span."""
     if not 0 <= cycle.held <= start <= cycle.held + cycle.span - count:
         cycle.held = start - start % cycle.span
-        if cycle.span < 2 * BLOCK or start + count > cycle.held + cycle.span:
+        if cycle.span < 2 * block or start + count > cycle.held + cycle.span:
             cycle.held = -1
             return spread(room, source, shape, start, count)
-        spread(room, source, shape, cycle.held, BLOCK + cycle.period)
+        spread(room, source, shape, cycle.held, block + cycle.period)
     return room + start % cycle.period * item_size(source.dtype)
 
 
 cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noexcept nogil:
-    cdef const Pass* work = <const Pass*>context
+    cdef const Pass* work = (<Job*>context).work
     cdef char* memory = work.memory + worker * work.worker_bytes
     cdef char* values[MOST_VALUES]
     cdef Py_ssize_t steps[MOST_VALUES]
     cdef Cycle cycles[MOST_VALUES]
     cdef char* room
     cdef const Tensor* tensor
-    cdef int64_t block, start, count
+    cdef int64_t block = (<Job*>context).block, index, start, count
     cdef int leaf, value
-    for block in range(first, stop):
-        start = block * BLOCK
-        count = min(BLOCK, work.shape.size - start)
+    for index in range(first, stop):
+        start = index * block
+        count = min(block, work.shape.size - start)
         room = memory + work.temporary_count * work.temporary_bytes
         for leaf in range(work.leaf_count):
             value = work.leaves[leaf]
@@ -147,24 +153,27 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
             if tensor.size in (1, work.shape.size):
                 values[value] = tensor.data + start * steps[value]
                 continue
-            if block == first:
+            if index == first:
                 cycles[leaf] = cycle_of(tensor, work.shape)
-            values[value] = spread_cycle(&cycles[leaf], room, tensor, work.shape, start, count)
+            values[value] = spread_cycle(
+                &cycles[leaf], room, tensor, work.shape, start, count, block
+            )
             room += 2 * work.temporary_bytes
         run_block(work, memory, values, steps, start, count, NULL)
 
 
 cdef int run_pass(Call* call, Pass* work, int64_t widest_item) except -1 nogil:
     cdef int64_t size = work.shape.size, temporaries = work.temporary_count
+    cdef Job job = Job(work, BLOCK * max(1, 4 // widest_item))
     cdef double nanoseconds = 0.05 * work.leaf_count
     cdef int index
     for index in range(work.leaf_count):
         temporaries += 0 if work.tensors[work.leaves[index]].size in (1, size) else 2
     for index in range(work.instruction_count):
         nanoseconds += work.instructions[index].nanoseconds
-    work.temporary_bytes = (min(size, BLOCK) * widest_item + 127) // 64 * 64
+    work.temporary_bytes = (min(size, job.block) * widest_item + 127) // 64 * 64
     work.worker_bytes = temporaries * work.temporary_bytes
     work.memory = <char*>scratch(call, call.threads, work.worker_bytes)
-    nanoseconds *= min(size, BLOCK)
-    parallel_for(call, run_blocks, work, (size + BLOCK - 1) // BLOCK, nanoseconds)
+    nanoseconds *= min(size, job.block)
+    parallel_for(call, run_blocks, &job, (size + job.block - 1) // job.block, nanoseconds)
     return 0
