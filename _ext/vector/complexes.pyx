@@ -1,6 +1,7 @@
 """The cheap elementwise loops on complex numbers, which NumPy leaves scalar."""
 
 from cython cimport floating
+from libc.math cimport NAN, fabs
 from libc.stdint cimport uint8_t
 
 from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop, make_loop
@@ -30,6 +31,34 @@ cdef void negate(floating** operands, Sizes count, Sizes _, void* keeps_real) no
         target[2 * index], target[2 * index + 1] = sign * source[2 * index], -source[2 * index + 1]
 
 
+cdef void convert(floating** operands, Sizes count, Sizes _, void* __) noexcept nogil:
+    """To the other width."""
+    cdef const floating* source = operands[0]
+    cdef void* target = operands[1]
+    cdef Py_ssize_t index
+    for index in range(2 * count[0]):
+        if floating is float:
+            (<double*>target)[index] = source[index]
+        else:
+            (<float*>target)[index] = <float>source[index]
+
+
+cdef inline bint is_moderate(double size) noexcept nogil:
+    """Whether the product of two such numbers can neither overflow nor lose bits."""
+    return (size > 1e-140) & (size < 1e140)
+
+
+cdef inline void divide(floating* target, double a, double b, double c, double d) noexcept nogil:
+    """By the textbook formula, which is safe for every float32. NaN where it is not."""
+    cdef double norm = c * c + d * d, size = fabs(a) + fabs(b), scale = 1 / norm
+    cdef bint is_safe = is_moderate(fabs(c) + fabs(d)) & (is_moderate(size) | (size == 0))
+    if floating is float:
+        target[0], target[1] = (a * c + b * d) * scale, (b * c - a * d) * scale
+    else:
+        target[0] = (a * c + b * d) / norm + (-0.0 if is_safe else NAN)
+        target[1] = (b * c - a * d) / norm
+
+
 cdef inline void combine_each(
     int operation, floating** operands, Py_ssize_t count, bint x_varies, bint y_varies
 ) noexcept nogil:
@@ -39,7 +68,6 @@ cdef inline void combine_each(
     cdef floating* target = operands[2]
     cdef Py_ssize_t index, last = operation != JOIN
     cdef floating a = x[0], b = x[last], c = y[0], d = y[last]
-    cdef double scale
     for index in range(count):
         if x_varies:
             a, b = x[index * (last + 1)], x[index * (last + 1) + last]
@@ -47,10 +75,8 @@ cdef inline void combine_each(
             c, d = y[index * (last + 1)], y[index * (last + 1) + last]
         if operation == JOIN:
             target[2 * index], target[2 * index + 1] = a, c
-        elif operation == DIVIDE:  # in float64, the squares can neither overflow nor vanish
-            scale = 1 / (<double>c * c + <double>d * d)
-            target[2 * index] = (<double>a * c + <double>b * d) * scale
-            target[2 * index + 1] = (<double>b * c - <double>a * d) * scale
+        elif operation == DIVIDE:
+            divide(target + 2 * index, a, b, c, d)
         else:
             (<uint8_t*>target)[index] = ((a == c) & (b == d)) ^ (operation == NOT_EQUAL)
 
@@ -74,7 +100,7 @@ cdef void combine(floating** operands, Sizes count, Sizes steps, void* data) noe
         combine_all(EQUAL, operands, count[0], steps)
     elif operation == NOT_EQUAL:
         combine_all(NOT_EQUAL, operands, count[0], steps)
-    elif floating is float:
+    else:
         combine_all(DIVIDE, operands, count[0], steps)
 
 
@@ -90,6 +116,7 @@ cdef dict loops_of(floating* _):
         "imag": with_data(<LoopFunction>take_part[floating], True),
         "negative": with_data(<LoopFunction>negate[floating], False),
         "conjugate": with_data(<LoopFunction>negate[floating], True),
+        "convert": with_data(<LoopFunction>convert[floating], 0),
         "join": with_data(<LoopFunction>combine[floating], JOIN),
         "equal": with_data(<LoopFunction>combine[floating], EQUAL),
         "not_equal": with_data(<LoopFunction>combine[floating], NOT_EQUAL),
@@ -98,5 +125,8 @@ cdef dict loops_of(floating* _):
 
 # By the size of a part, and a name.
 LOOPS = {4: loops_of(<float*>NULL), 8: loops_of(<double*>NULL)}
-# For complex64, and only as the quick half of a `Patched` loop.
-QUICK_DIVIDE = with_data(<LoopFunction>combine[float], DIVIDE)
+# By the size of a part, and only as the quick halves of `Patched` loops.
+QUICK_DIVISIONS = {
+    4: with_data(<LoopFunction>combine[float], DIVIDE),
+    8: with_data(<LoopFunction>combine[double], DIVIDE),
+}

@@ -2,7 +2,7 @@
 # Those are within 3 ULP (exp, log: 1), and right on NaN, infinities and signed zeros.
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_LOG2E, M_PI, M_SQRT1_2, M_SQRT2, NAN
+from libc.math cimport INFINITY, M_2_PI, M_LOG2E, M_PI, M_SQRT1_2, M_SQRT2, NAN
 from libc.stdint cimport int64_t
 
 from tensorlet._ext.vector.lanes cimport ivec, lane_bits, vec
@@ -29,9 +29,12 @@ cdef extern from * nogil:
     vec to_vec "(vec)"(dvec value)
     ivec as_ivec "(ivec)"(dbits mask)
 
-    # The first has few bits, so that its product with an exponent is exact.
+    # All but the low parts have few bits, so that their products with small integers are exact.
     const double LN2_HIGH "0x1.62e42fee00000p-1"
     const double LN2_LOW "0x1.a39ef35793c76p-33"
+    const double HALF_PI_HIGH "0x1.921fb54400000p0"
+    const double HALF_PI_MIDDLE "0x1.0b4611a600000p-34"
+    const double HALF_PI_LOW "0x1.3198a2e037073p-69"
     const double ROUNDER "0x1.8p52"  # adding it leaves a number's nearest integer in the low bits
 
 
@@ -45,6 +48,10 @@ cdef inline dvec absolute(dvec x) noexcept nogil:
 
 cdef inline dvec with_sign(dvec magnitude, dvec x) noexcept nogil:
     return from_bits(bits(magnitude) | bits(x) & bits(splat(-0.0)))
+
+
+cdef inline dvec sign(dvec x) noexcept nogil:
+    return choose(less(splat(0), absolute(x)), with_sign(splat(1), x), absolute(x))
 
 
 cdef inline dvec clamp(dvec x, double low, double high) noexcept nogil:
@@ -144,6 +151,32 @@ cdef inline dvec log1p(dvec x) noexcept nogil:
 cdef inline dvec atanh(dvec x) noexcept nogil:
     cdef dvec size = absolute(x)
     return with_sign(splat(0.5) * log1p((size + size) / (splat(1) - size)), x)
+
+
+cdef inline dvec alternating_series(dvec square, int first, double factorial) noexcept nogil:
+    """1 / first! - square / (first + 2)! + ..., to eight terms. `factorial` is the last one's."""
+    cdef dvec total = splat(1 / factorial)
+    cdef int term
+    for term in range(7, 0, -1):
+        factorial /= (first + 2 * term) * (first + 2 * term - 1)
+        total = splat(1 / factorial) - square * total
+    return total
+
+
+cdef inline dvec near_sine(dvec x, int quarter_turns) noexcept nogil:
+    """sin(x + quarter_turns pi / 2), or NaN for x beyond a million.
+
+    Up to there, all but the last of the products that reduce x are exact.
+    """
+    cdef dvec n = nearest(x * splat(M_2_PI))
+    cdef dvec r = x - n * splat(HALF_PI_HIGH) - n * splat(HALF_PI_MIDDLE) - n * splat(HALF_PI_LOW)
+    cdef dvec square = r * r
+    cdef dvec sine = r - r * square * alternating_series(square, 3, 355687428096000.0)
+    cdef dvec cosine = splat(1) - square * alternating_series(square, 2, 20922789888000.0)
+    cdef dbits quadrant = bits(n + splat(ROUNDER + quarter_turns))
+    cdef dvec result = choose(-(quadrant & 1), cosine, choose(equal(x, splat(0)), x, sine))
+    result = from_bits(bits(result) ^ (quadrant >> 1 << 63))
+    return choose(less(absolute(x), splat(1e6)), result, splat(NAN))
 
 
 cdef inline dvec atan2(dvec y, dvec x) noexcept nogil:

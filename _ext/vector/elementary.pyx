@@ -1,6 +1,6 @@
 """Loops for the functions that NumPy vectorises only on some processors, or only in their domains.
 
-Those on float32 are within 4 ULP.
+Those on float32 are within 4 ULP, and erfc within 8.
 """
 
 from libc.math cimport M_PI
@@ -23,13 +23,27 @@ cdef enum:
     EXPM1
     LOG
     LOG1P
+    SIN
+    COS
     TANH
+    ERFC
     ARCTANH
     ARCSIN
     ARCCOS
     ARCTAN
     ARCTAN2  # the only one of two operands
     WIDE = 16  # added to another, for float64
+
+# Interpolates ((1 + 2 x) e^(x^2) erfc(x) - 1) / t at Chebyshev's nodes, for x up to where erfc
+# vanishes. Here t = x / (x + 4), and the powers are those of 2 t - 1.
+cdef double[22] ERFC_TERMS = [
+    0.465990237251105, -0.7452324709322299, 0.7759917751374852, -0.6397976666280901,
+    0.437719534554622, -0.2502538645588786, 0.1175931329525018, -0.04325810185188195,
+    0.010862633546966451, -0.0007986939125154794, -0.0007168515658757608, 0.00031834040791103445,
+    -1.7100635527722034e-05, -3.1707002322278966e-05, 9.268684512042585e-06, 2.1737841323924993e-06,
+    -1.5866849052722586e-06, -9.775485155349126e-08, 2.3363475160048305e-07, 1.1543330999448252e-08,
+    -2.7717515917326777e-08, -5.554434869155449e-09,
+]
 
 
 cdef inline vec atan2(vec y, vec x) noexcept nogil:
@@ -59,6 +73,34 @@ cdef inline vec arcsin(vec x, bint is_complement) noexcept nogil:
     return choose(is_far, twice, splat(M_PI / 2) - angle)
 
 
+cdef inline dvec erfc_series(dvec q) noexcept nogil:
+    """By neighbouring pairs, and pairs of pairs, which need not wait for each other."""
+    cdef dvec sums[11]
+    cdef int index, level
+    for index in range(11):
+        sums[index] = doubles.splat(ERFC_TERMS[2 * index + 1]) * q
+        sums[index] += doubles.splat(ERFC_TERMS[2 * index])
+    for level in range(4):
+        q *= q
+        for index in range(5):
+            if (2 * index + 1) << level < 11:
+                sums[2 * index << level] += q * sums[(2 * index + 1) << level]
+    return sums[0]
+
+
+cdef inline dvec erfc(dvec x) noexcept nogil:
+    """The square is taken in two parts, of which the larger is exact."""
+    cdef dvec one = doubles.splat(1), size = doubles.absolute(x)
+    size = doubles.choose(doubles.less(doubles.splat(28), size), doubles.splat(28), size)
+    cdef dvec t = size / (size + doubles.splat(4))
+    cdef dvec head = doubles.from_bits(doubles.bits(size) >> 27 << 27)
+    cdef dvec tail = (head - size) * (head + size)
+    cdef dvec scale = one + tail * (doubles.splat(0.5) + tail * doubles.splat(1.0 / 6))
+    scale = (one + tail * scale) / (one + size + size)
+    cdef dvec result = (scale + scale * t * erfc_series(t + t - one)) * doubles.exp(-head * head)
+    return doubles.choose(doubles.less(x, doubles.splat(0)), one + one - result, result)
+
+
 cdef inline vec on_singles(int function, vec x, vec y) noexcept nogil:
     cdef vec size = absolute(x), other
     if function == SIGN:
@@ -72,6 +114,8 @@ cdef inline vec on_singles(int function, vec x, vec y) noexcept nogil:
 
 
 cdef inline dvec on_doubles(int function, dvec x, dvec y) noexcept nogil:
+    if function == SIGN:
+        return doubles.sign(x)
     if function == EXP:
         return doubles.exp(x)
     if function == EXPM1:
@@ -80,6 +124,10 @@ cdef inline dvec on_doubles(int function, dvec x, dvec y) noexcept nogil:
         return doubles.log(x)
     if function == LOG1P:
         return doubles.log1p(x)
+    if function in (SIN, COS):
+        return doubles.near_sine(x, function == COS)
+    if function == ERFC:
+        return erfc(x)
     if function == TANH:
         return doubles.tanh(x)
     return doubles.atanh(x) if function == ARCTANH else doubles.atan2(x, y)
@@ -119,10 +167,14 @@ cdef ElementLoop loop_for(int function):
     return loop
 
 
-cdef dict BOTH = {"expm1": EXPM1, "arctanh": ARCTANH, "arctan": ARCTAN, "arctan2": ARCTAN2}
-cdef dict SINGLES = {"sign": SIGN, "arcsin": ARCSIN, "arccos": ARCCOS}
-cdef dict DOUBLES = {"exp": EXP, "log": LOG, "log1p": LOG1P, "tanh": TANH}
+cdef dict BOTH = {
+    "sign": SIGN, "expm1": EXPM1, "arctanh": ARCTANH, "arctan": ARCTAN, "arctan2": ARCTAN2,
+}
+cdef dict SINGLES = {"arcsin": ARCSIN, "arccos": ARCCOS}
+cdef dict DOUBLES = {"exp": EXP, "log": LOG, "log1p": LOG1P, "tanh": TANH, "erfc": ERFC}
 
 # By the dtype's number and the name of NumPy's ufunc.
 LOOPS = {(FLOAT32, name): loop_for(each) for name, each in (BOTH | SINGLES).items()}
 LOOPS |= {(FLOAT64, name): loop_for(WIDE + each) for name, each in (BOTH | DOUBLES).items()}
+# For float64, and only as the quick halves of `Patched` loops.
+QUICK_LOOPS = {"sin": loop_for(WIDE + SIN), "cos": loop_for(WIDE + COS)}

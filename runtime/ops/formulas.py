@@ -63,11 +63,11 @@ def _own_loop(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
         return arithmetic_loop(name, dtype)
     if dtype.kind == "c" and (loop := complex_loop(name, dtype.itemsize // 2)):
         return loop
-    if dtype.kind == "c" or name == "fmod":
+    if dtype.kind == "c" or name in ("fmod", "sin", "cos"):
         from tensorlet.ops.shortcuts import shortened  # which imports this module
 
         return shortened(ufunc, dtype)
-    if dtype.kind == "f" and name.startswith(("exp", "log", "tanh", "arc", "sign")):
+    if dtype.kind == "f" and name.startswith(("exp", "log", "tanh", "arc", "sign", "erfc")):
         from tensorlet._ext.vector import elementary
 
         return elementary.LOOPS.get((dtypes.number_of(dtype), name))
@@ -125,18 +125,20 @@ class Term(NDArrayOperatorsMixin):
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
+        if dtype.kind == self.dtype.kind == "c":
+            return Term(dtype, complex_loop("convert", self.itemsize // 2), self)
         if dtype.kind == "c":
-            part = np.dtype(f"f{dtype.itemsize // 2}")
-            imaginary = self.imag if self.dtype.kind == "c" else 0
-            return joined(self.astype(part), imaginary)
+            return joined(self.astype(f"f{dtype.itemsize // 2}"), 0)
         if self.dtype.kind == "c":
             return self._part("real").astype(dtype)
         if FLOAT32 not in (dtype, self.dtype) and (is_half(dtype) or is_half(self.dtype)):
             return self.astype(FLOAT32).astype(dtype)
-        if self.dtype.kind == "f" and dtype.kind == "u" and dtype.itemsize >= 4:
-            top = 2 ** (8 * dtype.itemsize - 1)  # processors convert only to signed integers
-            low = np.where(self >= top, self - top, self).astype(f"i{dtype.itemsize}").astype(dtype)
-            result: Term = low | np.where(self >= top, dtype.type(top), dtype.type(0))
+        if self.dtype.kind == "f" and dtype == np.uint32:
+            return self.astype(np.int64).astype(dtype)
+        if self.dtype.kind == "f" and dtype == np.uint64:
+            top = 2**63  # most processors convert only to signed integers
+            low = np.where(self >= top, self - top, self).astype(np.int64).astype(dtype)
+            result: Term = low | np.where(self >= top, np.uint64(top), np.uint64(0))
             return result
         return Term(dtype, casts.cast_loop(*map(dtypes.number_of, (self.dtype, dtype))), self)
 

@@ -69,13 +69,18 @@ def on_integers(name: str) -> Callable[[DType], ElementLoop | None]:
     return lambda dtype: arithmetic_loop(name, dtype) if dtype.kind in "iu" else None
 
 
-def from_table(function: Callable[[Any], Any]) -> Callable[[DType], ElementLoop | None]:
-    """The `loops` of a smooth function of one float that is slow to compute."""
+def from_table(
+    function: Callable[[Any], Any], growth: np.ufunc | None = None
+) -> Callable[[DType], ElementLoop | None]:
+    """The `loops` of a smooth function of one float that is slow to compute.
+
+    `growth` is a factor to keep out of the table, where no polynomial could follow it.
+    """
 
     def loops(dtype: DType) -> ElementLoop | None:
         from tensorlet.ops.shortcuts import tabulated  # which most models never need
 
-        return tabulated(function, dtype)
+        return tabulated(function, growth, dtype)
 
     return loops
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
-from tensorlet._ext.vector import complexes
+from tensorlet._ext.vector import complexes, elementary
 from tensorlet._ext.vector.shortcuts import (
     EXPONENTS,
     LEAST_EXPONENT,
@@ -45,12 +45,24 @@ def _exp(a: Any, b: Any) -> tuple[Any, Any]:
     return size * np.cos(b), size * np.sin(b)
 
 
+def _expm1(a: Any, b: Any) -> tuple[Any, Any]:
+    sine = np.sin(0.5 * b)
+    return np.expm1(a) * np.cos(b) - 2 * sine * sine, np.exp(a) * np.sin(b)
+
+
+def _log_of_magnitude(norm: Any, excess: Any) -> Any:
+    """Near one, the norm's excess over one restores what rounding it has lost."""
+    return 0.5 * (np.log(norm) + np.where(abs(excess) < 0.5, (excess - (norm - 1)) / norm, 0))
+
+
 def _log(a: Any, b: Any) -> tuple[Any, Any]:
     x, y = _wide(a, b)
-    norm, excess = _norm(x, y), (x - 1) * (x + 1) + y * y
-    # Near one, this restores what rounding the norm has lost.
-    correction = np.where(abs(excess) < 0.5, (excess - (norm - 1)) / norm, 0)
-    return 0.5 * (np.log(norm) + correction), np.arctan2(b, a)
+    return _log_of_magnitude(_norm(x, y), (x - 1) * (x + 1) + y * y), np.arctan2(b, a)
+
+
+def _log1p(a: Any, b: Any) -> tuple[Any, Any]:
+    x, y = _wide(a, b)
+    return _log_of_magnitude(_norm(1 + x, y), x * (x + 2) + y * y), np.arctan2(b, 1 + a)
 
 
 def _sqrt(a: Any, b: Any) -> tuple[Any, Any]:
@@ -87,8 +99,8 @@ def _arctanh(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 _COMPLEX_FORMS: dict[np.ufunc, Callable[[Any, Any], tuple[Any, Any]]] = {
-    np.exp: _exp, np.log: _log, np.sqrt: _sqrt, np.sign: _sign,
-    np.sinh: _sinh, np.cosh: _cosh, np.tanh: _tanh, np.arctanh: _arctanh,
+    np.exp: _exp, np.expm1: _expm1, np.log: _log, np.log1p: _log1p, np.sqrt: _sqrt,
+    np.sign: _sign, np.sinh: _sinh, np.cosh: _cosh, np.tanh: _tanh, np.arctanh: _arctanh,
     np.sin: lambda a, b: _sinh(b, a)[::-1], np.cos: lambda a, b: _cosh(-b, a),
     np.tan: lambda a, b: _tanh(b, a)[::-1], np.arctan: lambda a, b: _arctanh(b, a)[::-1],
 }  # fmt: skip
@@ -106,9 +118,11 @@ def shortened(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
     quick = None
     if ufunc is np.fmod and dtype.kind == "f":
         quick = arithmetic_loop("fmod", dtype)
-    elif ufunc is np.divide and dtype == np.complex64:
-        quick = complexes.QUICK_DIVIDE
-    elif ufunc is np.reciprocal and dtype == np.complex64:
+    elif dtype == FLOAT64:
+        quick = elementary.QUICK_LOOPS.get(ufunc.__name__)
+    elif dtype.kind == "c" and ufunc is np.divide:
+        quick = complexes.QUICK_DIVISIONS[dtype.itemsize // 2]
+    elif dtype.kind == "c" and ufunc is np.reciprocal:
         quick = loop_of(lambda z: 1 / z, [dtype])
     elif dtype.kind == "c" and ufunc in _COMPLEX_FORMS:
         quick = loop_of(functools.partial(_by_parts, ufunc), [dtype])
@@ -116,14 +130,18 @@ def shortened(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
     return Patched(quick, exact, ufunc.nin, dtype) if quick and exact else None
 
 
-def tabulated(function: Callable[[Any], Any], dtype: DType) -> ElementLoop | None:
+def tabulated(
+    function: Callable[[Any], Any], growth: np.ufunc | None, dtype: DType
+) -> ElementLoop | None:
     """A loop for a smooth function of one float, which interpolates it wherever that is exact."""
     exact = loop_of(function, [FLOAT64]) if dtype in _TOLERANCES else None
     if exact is None:
         return None
+    fitted = function if growth is None else lambda x: function(x) / growth(x)
     with np.errstate(all="ignore"):
-        table = Table(_polynomials(function, _TOLERANCES[dtype]).tobytes())
-    patched = Patched(table, exact, 1, FLOAT64)
+        table = Table(_polynomials(fitted, _TOLERANCES[dtype]).tobytes())
+    grown = growth and loop_of(lambda x: Term(FLOAT64, table, x) * growth(x), [FLOAT64])
+    patched = Patched(grown or table, exact, 1, FLOAT64)
     return loop_of(lambda x: Term(FLOAT64, patched, x.astype(FLOAT64)).astype(dtype), [dtype])
 
 

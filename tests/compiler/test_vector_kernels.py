@@ -1,5 +1,6 @@
 """The float32 kernels at sizes that reach every tile, remainder and block."""
 
+import math
 import os
 import subprocess
 import sys
@@ -294,15 +295,26 @@ def assert_within(ulps, got, want):
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
-@pytest.mark.parametrize("op", ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Atan", "Atanh"])
+@pytest.mark.parametrize(
+    "op", ["Sign", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tanh", "Atan", "Atanh"]
+)
 def test_accuracy_in_float64(op):
     rng = np.random.default_rng(0)
     anywhere = rng.integers(0, 0x7FF << 52, 30_000).view(np.float64)
     nearby = rng.random(50_000) * rng.choice([1e-3, 1, 4, 40, 750], 50_000)
-    x = np.concatenate([anywhere, nearby, [0, 1, np.inf, np.nan, 5e-324, 709.78, 709.79]])
+    turns = rng.integers(1 << 20, size=10_000) * (np.pi / 2)
+    x = np.concatenate([anywhere, nearby, turns, [0, 1, np.inf, np.nan, 5e-324, 709.78, 709.79]])
     x = np.concatenate([x, -x])
     with np.errstate(all="ignore"):
         assert_within(1 if op in ("Exp", "Log") else 3, natively(op, x=x), FUNCTIONS[op](x))
+
+
+def test_erfc_in_float64():
+    x = np.random.default_rng(0).uniform(-1, 1, 30_000) * np.repeat([1e-3, 2, 30], 10_000)
+    x = np.concatenate([x, [0, np.inf, -np.inf, np.nan, 1e300]])
+    got = natively("Erfc", x=x)
+    assert_within(6, got, np.array(list(map(math.erfc, x))))  # SciPy's rounds the square
+    assert got[-5:-2].tolist() == [1, 0, 2]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

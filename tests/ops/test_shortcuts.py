@@ -167,16 +167,27 @@ def test_floats_fill_wide_unsigned_integers(source, target):
     check_op("Cast", x=x.astype(dtypes.from_name(source)), DstT=np.dtype(target))
 
 
-def test_complex_division():
-    x, y = complex_numbers(np.random.default_rng(0), 2000).reshape(2, -1)
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_division(dtype):
+    x, y = complex_numbers(np.random.default_rng(0), 2000, dtype).reshape(2, -1)
     for name in ("RealDiv", "DivNoNan", "Xdivy"):
         check_pairs(name, x, y)
-    z = complex_edges()
+    z, limits = complex_edges(dtype), np.finfo(dtype)
     with np.errstate(all="ignore"):
         want = (z[:, None].astype(complex) / z).astype(z.dtype)
     got = call_op("RealDiv", {"x": z[:, None], "y": z})
     np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
-    np.testing.assert_allclose(got[np.isfinite(got)], want[np.isfinite(got)], 1e-6, 1e-44)
+    got, want = got[np.isfinite(got)], want[np.isfinite(got)]
+    np.testing.assert_allclose(got, want, 8 * limits.eps, 8 * limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("name", ["Expm1", "Log1p"])
+def test_complex_functions_that_keep_small_arguments(name, dtype):
+    z = complex_numbers(np.random.default_rng(0), 3000, dtype)
+    z = np.concatenate([z, z * 1e-12])
+    want = getattr(special, name.lower())(z.astype(complex))
+    np.testing.assert_allclose(call_op(name, {"x": z}), want, 16 * np.finfo(dtype).eps)
 
 
 TABULATED = [name for name in registry.families() if "from_table" in repr(registry.get(name).loops)]

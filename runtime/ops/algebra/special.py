@@ -33,9 +33,9 @@ def _scipy(name: str, *operands: Any) -> Any:
     return function(*operands)
 
 
-def _unary(name: str, kernel: Callable[[Array], Any]) -> None:
+def _unary(name: str, kernel: Callable[[Array], Any], growth: np.ufunc | None = None) -> None:
     loop = bessel.LOOPS.get(name.removeprefix("Bessel").lower())
-    _special_op(f"{name}(x: T) -> y: T", loop=loop, loops=loops.from_table(kernel))(kernel)
+    _special_op(f"{name}(x: T) -> y: T", loop=loop, loops=loops.from_table(kernel, growth))(kernel)
 
 
 def _of_second_kind(name: str, x: Array) -> Any:
@@ -65,7 +65,7 @@ for _name in ("K0", "K0e", "K1", "K1e", "Y0", "Y1"):
 _unary("Dawsn", partial(_scipy, "dawsn"))
 _unary("Digamma", digamma)
 _unary("Lgamma", lambda x: np.where(np.isinf(x), np.inf, _scipy("gammaln", x)))
-_unary("Expint", partial(_within, 0, np.inf, "expi"))
+_unary("Expint", partial(_within, 0, np.inf, "expi"), growth=np.exp)
 _unary("FresnelSin", lambda x: _scipy("fresnel", x)[0])
 _unary("FresnelCos", lambda x: _scipy("fresnel", x)[1])
 
@@ -100,25 +100,26 @@ def igammac(a: Array, x: Array) -> Array:
 
 @_special_op("IgammaGradA(a: T, x: T) -> z: T")
 def igamma_by_a(a: Array, x: Array) -> Array:
-    a, x = a.astype(FLOAT64), x.astype(FLOAT64)
+    a, x = np.where(a > 0, a.astype(FLOAT64), np.nan), x.astype(FLOAT64)
     logarithm = np.log(x)
     scale = np.exp(a * logarithm - x - _scipy("gammaln", a + 1))
     slope = scale * ufuncs.gamma_slope(a, x, logarithm - _scipy("digamma", a + 1))
-    return np.where(x == 0, 0, np.where(a <= 0, np.nan, slope))
+    return np.where(x == 0, 0, slope)
 
 
 def _incomplete_beta(a: Array, b: Array, x: Array) -> Any:
     """SciPy's is several times slower, and is kept for where the logarithms here would cancel."""
     a, b, x = (operand.astype(FLOAT64) for operand in (a, b, x))
-    is_valid, is_large = (a > 0) & (b > 0) & (x >= 0) & (x <= 1), a + b > 500
-    exact = _scipy("betainc", a, b, np.where(is_valid & is_large, x, np.nan))
+    is_valid = (a > 0) & (b > 0) & (x >= 0) & (x <= 1)
+    a, b = np.where(is_valid, a, np.nan), np.where(is_valid, b, np.nan)
+    is_large = a + b > 500
+    exact = _scipy("betainc", a, b, np.where(is_large, x, np.nan))
     log_beta = _scipy("gammaln", a) + _scipy("gammaln", b) - _scipy("gammaln", a + b)
     scale = np.exp(a * np.log(x) + b * np.log1p(-x) - log_beta)
     is_upper = x * (a + b + 2) > a + 1
     a, b, x = np.where(is_upper, b, a), np.where(is_upper, a, b), np.where(is_upper, 1 - x, x)
-    is_usual = is_valid & ~is_large
-    tail = scale / a * ufuncs.beta_fraction(a, b, np.where(is_usual, x, 0))
-    return np.where(is_usual, np.where(is_upper, 1 - tail, tail), exact)
+    tail = scale / a * ufuncs.beta_fraction(a, b, np.where(is_large, 0, x))
+    return np.where(is_large, exact, np.where(is_upper, 1 - tail, tail))
 
 
 @_special_op(

@@ -54,7 +54,7 @@ _unary("Acosh(x: T) -> y: T")(np.arccosh)
 _unary("Atanh(x: T) -> y: T")(np.arctanh)
 _special = functools.partial(_unary, types=dtypes.FLOATS, widen=True)
 _special("Erf(x: T) -> y: T", loop=maps.ERF, loops=loops.from_table(ufuncs.erf))(ufuncs.erf)
-_special("Erfc(x: T) -> y: T", loop=maps.ERFC, loops=loops.from_table(ufuncs.erfc))(ufuncs.erfc)
+_special("Erfc(x: T) -> y: T", loop=maps.ERFC)(ufuncs.erfc)
 
 _symmetric("Add(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"})(np.add)
 _symmetric("AddV2(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"}, loop=maps.ADD)(np.add)
