@@ -46,6 +46,7 @@ cpdef enum Check:  # what a step expects
     ALIKE  # a class and, for NumPy's, a dtype and a shape
     ITEMS  # a container's class, a list of what it iterates over, and one of its values or []
     CONTENTS  # a copy of an array
+    TEST  # a function that says whether the value will do
 
 
 @cython.final
@@ -87,6 +88,8 @@ cdef class Step:
             return value is values[self.expected]
         if self.check == CONTENTS:
             return cnp.PyArray_Check(value) and same_contents(value, self.expected)
+        if self.check == TEST:
+            return self.expected(value)
         details = <tuple>self.expected
         if type(value) is not details[0]:
             return False

@@ -20,6 +20,11 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return remembering(method)
 
 
+def _part(function: Callable[..., Any]) -> Any:
+    """A property that is a view, which an assignment fills."""
+    return property(_method(function), lambda self, values: function(self).__setitem__(..., values))
+
+
 def require_plain_array(value: Any) -> None:
     """Refuses what has arithmetic of its own, which would be lost in reading it as an array."""
     kind = type(value)
@@ -141,8 +146,8 @@ class ArrayLike(NDArrayOperatorsMixin):
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    real = _part(np.real)
+    imag = _part(np.imag)
 
     all = _method(np.all)
     any = _method(np.any)

@@ -82,6 +82,7 @@ class Attempt:
         open_blocks: How many of Python's branches and loops on tensors are being recorded.
         raised: What the last `raise` statement raised.
         changed_at: The line at which each list, dict or set last had a method called, by id.
+        advanced: The name of an iterator from outside the body, of which that has taken an item.
     """
 
     def __init__(self, graph: Graph, surroundings: Snapshot, lessons: Lessons) -> None:
@@ -99,6 +100,7 @@ class Attempt:
         self.raised: BaseException | None = None
         self.unbound: dict[str, Unbound] = {}
         self.changed_at: dict[int, int] = {}
+        self.advanced: str | None = None
         self._made: dict[int, _Made] = {}
 
     def note_new_array(self, array: Array, site: int, graph: Graph) -> None:
@@ -137,6 +139,13 @@ class Attempt:
         if self.draws:
             self.lessons.draws_for_real = True
             raise Restart
+
+    def refuse_advanced_iterator(self) -> None:
+        if self.advanced is not None:
+            raise TypeError(
+                f"the function takes an item from the iterator {self.advanced!r}, and its trace "
+                "would use that one for ever: call next() outside, and pass the item in"
+            )
 
     def explain(self, error: NameError) -> NoReturn:
         """Raises the reason why a variable has no value, or starts again if that would help."""

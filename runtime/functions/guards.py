@@ -3,6 +3,7 @@
 import array
 import contextlib
 import copy
+import pickle
 import types
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -18,11 +19,16 @@ from tensorlet.functions.surroundings import (
     PLAIN_TYPES,
     SEQUENCES,
     Place,
+    is_library_data,
     look_up,
 )
 
 substitution_lock = new_lock()
 """Held while a trace has put tensors in the place of arrays that other threads can reach."""
+
+
+NEVER_CURRENT = Watch([Step(Access.ROOT, 0, None, Check.SAME, MISSING)], [])
+"""For a trace that serves only the call that it was made for."""
 
 
 def make_watch(
@@ -93,6 +99,8 @@ def _check_of(place: Place) -> tuple[Check, Any]:
         return Check.EQUAL, value
     if isinstance(value, set | bytearray | array.array):
         return Check.EQUAL, copy.copy(value)
+    if is_library_data(value) and (contents := _pickled(value)):
+        return Check.TEST, lambda found: is_library_data(found) and _pickled(found) == contents
     if isinstance(value, dict):
         return Check.ITEMS, (
             type(value),
@@ -106,6 +114,13 @@ def _check_of(place: Place) -> tuple[Check, Any]:
     if type(value).__weakrefoffset__ and not isinstance(value, type | types.ModuleType):
         return Check.REFERENT, weakref.ref(value)
     return Check.SAME, value
+
+
+def _pickled(value: Any) -> bytes | None:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
 
 
 def _reference(root: Any, weak_roots: Collection[int]) -> Any:

@@ -14,7 +14,7 @@ from tensorlet.core.dtypes import Array
 from tensorlet.functions.attempt import Attempt, Lessons, Restart
 from tensorlet.functions.graph import current_graph
 from tensorlet.functions.guards import constant_arrays
-from tensorlet.functions.surroundings import MISSING, Place
+from tensorlet.functions.surroundings import MISSING, PLAIN_TYPES, Place
 from tensorlet.functions.tensor import Number, Scalar, Tensor
 from tensorlet.functions.weights import weights_read
 from tensorlet.graph.function import Function
@@ -70,11 +70,20 @@ def _real(structure: Any) -> Any:
 
 
 class HeldState:
+    """The surroundings of one attempt.
+
+    Attributes:
+        inputs: The places that each call reads.
+        is_spent: The body has changed what it reads, in a way that a call would not repeat.
+    """
+
     def __init__(self, attempt: Attempt) -> None:
         self.inputs: list[Place] = []
+        self.is_spent = False
         self._attempt, self._surroundings = attempt, attempt.surroundings
         self._unchecked: set[Place] = set()
         self._grown: set[Place | None] = set()
+        self._assigned: dict[Place, Any] = {}
 
     def substitute(self) -> list[Tensor]:
         """Puts a placeholder in each place that is an input, and returns those."""
@@ -107,30 +116,13 @@ class HeldState:
 
     def settle(self) -> list[tuple[Place, Any]]:
         """Undoes the assignments that each call is to make, and returns them."""
-        assigned = []
         for place, new in self._surroundings.changes().items():
-            inputs = [each for each in self._within(place) if each.can_be_input]
-            if _holds_tensors(new) or any(each.expected is not each.value for each in inputs):
-                if new is MISSING:
-                    raise TypeError(f"a traced function cannot delete {place.name!r}")
-                self._attempt.need_inputs(inputs)
-                assigned.append((place, new))
-            elif self._is_counting(place, new):
-                self._attempt.need_inputs([place])
-            elif self._is_note(place, new):
-                self._unchecked.add(place)
-            if place.value is MISSING:
-                self._grown.add(place.parent)
+            self._settle_assignment(place, new)
         for place in self._surroundings.resized():
-            if place.is_held and _holds_tensors(list(place.value)):
-                raise TypeError(
-                    f"a traced function cannot add tensors to the {type(place.value).__name__} "
-                    f"{place.name!r}, as a call of its trace would not: return them instead"
-                )
-            self._unchecked.add(place)
-        for place, _ in assigned:
+            self._settle_resizing(place)
+        for place in self._assigned:
             place.write(place.expected)
-        return assigned
+        return list(self._assigned.items())
 
     def drop_tensors(self) -> None:
         """After a failure, takes back what the body has assigned that has no meaning outside it."""
@@ -140,13 +132,11 @@ class HeldState:
 
     def checked(self) -> list[Place]:
         """The places whose change makes the trace out of date."""
-        loads = self._surroundings.loads
-        reads_all = self._surroundings.is_introspective
         return [
             place
             for place in self._surroundings.places
             if place not in self._grown
-            and (reads_all or place.name is None or loads[place.name])
+            and (self._is_read(place) or self._may_be_reset(place))
             and self._unchecked.isdisjoint(place.lineage())
         ]
 
@@ -169,18 +159,62 @@ class HeldState:
         if lessons.tables:
             raise Restart
 
+    def _settle_assignment(self, place: Place, new: Any) -> None:
+        if place.value is MISSING:
+            self._grown.add(place.parent)
+        inputs = [each for each in self._within(place) if each.can_be_input]
+        if _holds_tensors(new) or any(each.expected is not each.value for each in inputs):
+            if new is MISSING:
+                raise TypeError(f"a traced function cannot delete {place.name!r}")
+            self._attempt.need_inputs(inputs)
+            self._assigned[place] = new
+        elif self._is_tally(place, new):
+            self._unchecked.add(place)
+        elif self._is_counting(place, new):
+            self._attempt.need_inputs([place])
+        elif self._is_read(place):
+            self.is_spent = True
+        elif type(new) in PLAIN_TYPES:  # The trace holds for as long as this is left there.
+            place.value = place.expected = new
+        else:
+            self._unchecked.add(place)
+
+    def _settle_resizing(self, place: Place) -> None:
+        name = place.name or ""
+        is_log = self._surroundings.loads[name] == self._surroundings.appends[name]
+        if (place.is_held or not is_log) and _holds_tensors(list(place.value)):
+            raise TypeError(
+                f"a traced function cannot add tensors to the {type(place.value).__name__} "
+                f"{place.name!r}, as a call of its trace would not: return them instead"
+            )
+        if is_log:
+            self._unchecked.add(place)
+        else:
+            self.is_spent = True
+
     def _within(self, outer: Place) -> Iterator[Place]:
         return (place for place in self._surroundings.places if outer in place.lineage())
+
+    def _is_read(self, place: Place) -> bool:
+        name, surroundings = place.name, self._surroundings
+        return name is None or surroundings.loads[name] > 0 or surroundings.is_introspective
+
+    def _may_be_reset(self, place: Place) -> bool:
+        """Whether it is an attribute to which the body may have given the value that it has."""
+        is_attribute = place.is_held and place.key in self._surroundings.attributes
+        return is_attribute and type(place.value) in PLAIN_TYPES and place not in self._assigned
+
+    def _is_tally(self, place: Place, new: Any) -> bool:
+        """Whether a variable counts up and is read for nothing else, as a count of traces is."""
+        old = 0 if place.value is MISSING else place.value
+        has_risen = type(new) in (int, float) and type(old) in (int, float) and new > old
+        return has_risen and not place.is_held and self._surroundings.loads[place.name or ""] <= 1
 
     def _is_counting(self, place: Place, new: Any) -> bool:
         """Whether the body advances a number that matters, as an optimizer does its step."""
         are_numbers = place.can_be_input and isinstance(new, int | float | np.number)
-        matters = place.is_held or self._surroundings.loads[place.name or ""] > 1
+        matters = place.is_held or self._is_read(place)
         return are_numbers and matters and not self._attempt.graph.created_variables
-
-    def _is_note(self, place: Place, new: Any) -> bool:
-        """Whether a change belongs to tracing alone, as counting traces or filling a cache do."""
-        return not place.is_held and (place.value is MISSING or type(new) in (int, float))
 
 
 def _holds_tensors(value: Any) -> bool:

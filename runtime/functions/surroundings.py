@@ -27,6 +27,8 @@ _MOST_ITEMS = 1000
 
 SEQUENCES = (list, tuple, collections.deque)
 _INTROSPECTION = frozenset(["getattr", "hasattr", "vars", "__dict__"])
+_WRAPPERS = (collections.ChainMap, collections.UserDict, collections.UserList)
+_DATA_LIBRARIES = ("numpy.ma", "pandas", "scipy.sparse")
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     types.BuiltinMethodType: ("__self__",),
@@ -45,6 +47,13 @@ def is_same(first: Any, second: Any) -> bool:
     return (
         type(first) is type(second) and type(first) in PLAIN_TYPES and repr(first) == repr(second)
     )
+
+
+def is_library_data(value: Any) -> bool:
+    """Whether it keeps numbers in ways that only its library knows, as a DataFrame does."""
+    kind = type(value)
+    is_data = hasattr(kind, "__array__") or hasattr(kind, "toarray")
+    return is_data and (kind is np.poly1d or kind.__module__.startswith(_DATA_LIBRARIES))
 
 
 def look_up(holder: Any, key: Any, is_item: bool) -> Any:
@@ -147,6 +156,7 @@ class Snapshot:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.places: list[Place] = []
         self.loads: collections.Counter[str] = collections.Counter()
+        self.appends: collections.Counter[str] = collections.Counter()
         self.attributes: set[str] = set()
         self._found: dict[int, Place] = {}
         self._pending: collections.deque[Place] = collections.deque()
@@ -166,6 +176,11 @@ class Snapshot:
     def is_introspective(self) -> bool:
         """Whether the code may reach attributes that it does not name."""
         return bool(self.attributes & _INTROSPECTION)
+
+    def name_of(self, value: Any) -> str | None:
+        """The name by which code reaches an object, if it does."""
+        place = self._found.get(id(value))
+        return None if place is None else place.name
 
     def changes(self) -> dict[Place, Any]:
         """The places that hold something else now, new keys of dicts included, with that."""
@@ -210,6 +225,11 @@ class Snapshot:
         if id(value) not in self._found:
             self._enter(Place(None, None, False, value))
 
+    def _add_members(self, members: Iterable[Any]) -> None:
+        """Of a container that is checked as a whole, but not for what changes within them."""
+        for member in () if _are_immutable(members) else members:
+            self._add_root(member)
+
     def _add(
         self, parent: Place, key: Any, is_item: bool, name: str | None = None, *value: Any
     ) -> Place:
@@ -233,10 +253,14 @@ class Snapshot:
     def _explore(self, place: Place) -> None:
         value = place.value
         kind = type(value)
-        if isinstance(value, ArrayLike | np.ndarray):
+        if isinstance(value, ArrayLike) or is_library_data(value):
             return
-        if kind is types.FunctionType:
+        if isinstance(value, np.ndarray):
+            self._add_members(value.ravel() if value.dtype == object else ())
+        elif kind is types.FunctionType:
             self._explore_function(place)
+            if value.__dict__:
+                self._namespaces.append((place, set()))
         elif kind in _PARTS:
             for name in _PARTS[kind]:
                 self._add(place, name, False)
@@ -247,7 +271,8 @@ class Snapshot:
             self._explore_class(place)
         elif isinstance(value, (dict, set, *SEQUENCES)):
             self._explore_container(place)
-            self._add_class(kind)
+            if kind.__module__ != "builtins":
+                self._explore_object(place)
         elif not (
             isinstance(value, Dispatcher) or kind.__module__.startswith("tensorlet.functions.")
         ):
@@ -272,6 +297,9 @@ class Snapshot:
                     self._add(place, name, False)
         names = mentions(function.__code__)
         self.loads.update(names.loads)
+        self.appends.update(names.appends)
+        for name in sorted(names.imports & sys.modules.keys()):
+            self._add_root(sys.modules[name])
         self.attributes |= names.attributes | (names.globals & _INTROSPECTION)
         if id(function.__globals__) not in self._globals:
             self.places.append(Place(None, None, False, function.__globals__))
@@ -292,6 +320,7 @@ class Snapshot:
             kind = next((kind for kind in (dict, set) if isinstance(container, kind)), list)
             self._copies.append((place, kind(container)))
         if isinstance(container, set):
+            self._add_members(container)
             return
         items = container.values() if isinstance(container, dict) else container
         place.is_whole = len(container) > _MOST_ITEMS and _are_immutable(items)
@@ -300,6 +329,9 @@ class Snapshot:
 
     def _explore_object(self, place: Place) -> None:
         self._add_class(type(place.value))
+        if isinstance(place.value, _WRAPPERS):
+            contents = "maps" if isinstance(place.value, collections.ChainMap) else "data"
+            self._add(place, contents, False)
         self._namespaces.append((place, set()))
 
     def _add_class(self, kind: type) -> None:
@@ -325,7 +357,7 @@ class Snapshot:
         names = self.attributes - followed
         if isinstance(value, type | types.ModuleType):
             for name in sorted(names & own.keys()):
-                if isinstance(value, type) and hasattr(type(own[name]), "__get__"):
+                if isinstance(value, type) and not _is_default(own[name]):
                     self._add_root(own[name])
                 else:
                     self._add(place, name, False, name)
@@ -347,8 +379,9 @@ class Snapshot:
 
 
 def _is_default(member: Any) -> bool:
-    """Whether a class attribute is data that an instance may come to override."""
-    return member is not MISSING and not callable(member) and not hasattr(member, "__get__")
+    """Whether a class attribute is data or a method, which an instance may come to override."""
+    is_data = member is not MISSING and not hasattr(type(member), "__get__")
+    return is_data or type(member) is types.FunctionType
 
 
 def _can_change(place: Place) -> bool:

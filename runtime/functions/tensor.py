@@ -184,6 +184,9 @@ class Tensor(Symbolic, ArrayLike):
     def sort(self, axis: int = -1, kind: Any = None) -> None:
         self[...] = np.sort(self, axis)
 
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        self[...] = np.partition(self, kth, axis)
+
     def put(self: Any, indices: Any, values: Any) -> None:
         np.put(self, indices, values)
 
@@ -278,6 +281,8 @@ def _number_operator(name: str, counts_booleans: bool) -> Callable[..., Any]:
             return compute(self, *others)
         if counts_booleans and self.dtype == dtypes.BOOL:
             self = Number.of(self.astype(dtypes.INT64))
+        if name.endswith(("div__", "mod__")):
+            self.front_end.check_divisor(self if name.startswith("__r") else others[0])
         result = compute(self, *others)
         return tuple(map(Number.of, result)) if type(result) is tuple else Number.of(result)
 

@@ -17,10 +17,11 @@ from tensorlet.core.pickling import portable
 from tensorlet.core.specs import TypeSpec, VariableSpec
 from tensorlet.functions import tracing
 from tensorlet.functions.array_like import require_plain_array
+from tensorlet.functions.attempt import Lessons
 from tensorlet.functions.calling import Choice
-from tensorlet.functions.concrete import ConcreteFunction
+from tensorlet.functions.concrete import ConcreteFunction, TraceFacts
 from tensorlet.functions.effects import EffectfulTrace
-from tensorlet.functions.guards import substitution_lock
+from tensorlet.functions.guards import NEVER_CURRENT, substitution_lock
 from tensorlet.functions.matching import Conversion, Match, SpecMatch, type_of_leaf
 from tensorlet.functions.overloading import PolymorphicFunction
 from tensorlet.functions.parameters import Arguments, Parameters
@@ -90,12 +91,14 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
     @property
     def concrete_functions(self) -> Sequence[ConcreteFunction]:
         """Traces that are out of date are made again, so that what is saved is what runs."""
-        stale = [trace.signature for trace in self._table.traces if not trace.is_current]
-        for signature in [*stale, *self._ran_in_line.values()]:
-            if not any(isinstance(leaf, ArgumentsType) for leaf in nest.flatten(signature)):
-                self._find(signature, make_function_signature(signature), signature)
+        stale = {each.type: each.signature for each in self._table.traces if not each.is_current}
+        renewed = [
+            self._find(signature, arguments_type, signature)
+            for arguments_type, signature in (stale | self._ran_in_line).items()
+            if not any(isinstance(leaf, ArgumentsType) for leaf in nest.flatten(signature))
+        ]
         self._ran_in_line.clear()
-        return [trace.function for trace in self._table.traces if trace.is_current]
+        return [each.function for each in self._table.traces if each in renewed or each.is_current]
 
     def experimental_get_tracing_count(self) -> int:
         return self.tracing_count
@@ -133,18 +136,19 @@ class TracedFunction(PolymorphicFunction, MethodDispatcher):
             return self._run_in_line(arguments)
         arguments_type = make_function_signature(signature)
         arguments_given, arguments = arguments, self._without_python_data(arguments)
-        is_traced = self._table.find(arguments_type, arguments) is not None
-        if not is_traced and tracing.reaches_live_arrays(
-            self.python_function, signature, arguments
-        ):
-            self._ran_in_line[arguments_type] = signature
-            return self._run_in_line(arguments_given)
+        before = None
+        if self._table.find(arguments_type, arguments) is None:
+            before = tracing.snapshot_around(self.python_function, signature, arguments)
+            if tracing.has_live_arrays(before, Lessons()):
+                self._ran_in_line[arguments_type] = signature
+                return self._run_in_line(arguments_given)
         concrete, match, *_ = self._choose(args, kwargs)
-        if isinstance(concrete, EffectfulTrace) or (
-            concrete.facts and concrete.facts.shares_memory
-        ):
-            return self._run_in_line(arguments_given)
-        return concrete.record_call(match.operands)
+        facts = concrete.facts or TraceFacts()
+        if not isinstance(concrete, EffectfulTrace) and not facts.shares_memory:
+            return concrete.record_call(match.operands)
+        if before is not None and facts.watch is NEVER_CURRENT:
+            before.restore()  # The body is about to make its changes again.
+        return self._run_in_line(arguments_given)
 
     def _run_in_line(self, arguments: Arguments) -> Any:
         declared, (args, kwargs) = self.input_signature or (), arguments

@@ -18,7 +18,7 @@ from tensorlet.functions.concrete import ConcreteFunction, TraceFacts, keywords_
 from tensorlet.functions.drawing import FrozenDraws
 from tensorlet.functions.effects import EffectfulTrace, Effects, HeldInput, Rebinding
 from tensorlet.functions.graph import Graph
-from tensorlet.functions.guards import Route, make_watch, substitution_lock
+from tensorlet.functions.guards import NEVER_CURRENT, Route, make_watch, substitution_lock
 from tensorlet.functions.held import HeldState, is_live
 from tensorlet.functions.layout import Layout
 from tensorlet.functions.numpy import aliasing
@@ -69,12 +69,17 @@ def trace(
         created_variables |= graph.created_variables > 0
 
 
-def reaches_live_arrays(
+def snapshot_around(
     body: Callable[..., Any], signature: Arguments, arguments: Arguments
-) -> bool:
-    """Whether a function can reach tensors, or arrays that a trace would read on each call."""
+) -> Snapshot:
     user_code.adopt(body)
-    return _needs_lock(Snapshot(itertools.chain(*_roots(body, signature, arguments))), Lessons())
+    return Snapshot(itertools.chain(*_roots(body, signature, arguments)))
+
+
+def has_live_arrays(surroundings: Snapshot, lessons: Lessons) -> bool:
+    """Whether there are tensors, or arrays that a trace would read on each call."""
+    places = surroundings.places
+    return any(isinstance(place.value, Tensor) or is_live(place, lessons) for place in places)
 
 
 def as_argument(operand: Any, is_converted: bool) -> Any:
@@ -103,15 +108,10 @@ def _roots(body: Any, signature: Arguments, arguments: Arguments) -> tuple[list[
     return strong, weak
 
 
-def _needs_lock(surroundings: Snapshot, lessons: Lessons) -> bool:
-    places = surroundings.places
-    return any(isinstance(place.value, Tensor) or is_live(place, lessons) for place in places)
-
-
 @contextlib.contextmanager
 def _surroundings(roots: list[Any], lessons: Lessons) -> Iterator[Snapshot]:
     surroundings = Snapshot(roots)
-    if not _needs_lock(surroundings, lessons):
+    if not has_live_arrays(surroundings, lessons):
         yield surroundings
         return
     with substitution_lock:
@@ -148,6 +148,7 @@ class _Run:
                 attempt.explain(error)
             if not graph.created_variables and not attempt.lessons.draws_for_real:
                 frozen_draws.check(attempt)
+                attempt.refuse_advanced_iterator()
             outputs = nest.map_structure(lambda leaf: _as_result(graph, self._name, leaf), returned)
             written = [at for at, x in enumerate(inputs) if x.source is not originals[at]]
             assigned: list[tuple[Any, Any]] = [
@@ -173,8 +174,9 @@ class _Run:
             concrete: ConcreteFunction = EffectfulTrace(effects, *description, parameters, keywords)
         else:
             concrete = ConcreteFunction(*description, parameters, keywords)
+        watch = make_watch(checked, self.held.inputs, self._weak_roots, graph.frozen)
         concrete.facts = TraceFacts(
-            make_watch(checked, self.held.inputs, self._weak_roots, graph.frozen),
+            NEVER_CURRENT if self.held.is_spent else watch,
             placeholders.updated_scalars(),
             _shares_memory(returned, inputs),
         )

@@ -3,13 +3,16 @@
 import collections
 import dis
 import functools
+import itertools
 import os
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from types import CodeType
 from typing import Any, NamedTuple
 
 _NEVER = frozenset(["builtins", "numpy", "scipy", "tensorlet"])
+_FETCHING = ("LOAD_ATTR", "LOAD_METHOD")
+_APPENDING = ("add", "append", "appendleft", "extend", "update")
 _adopted: set[str] = set()
 
 
@@ -44,29 +47,40 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 class Mentions(NamedTuple):
     """The names in some code, and in the functions that are defined within it."""
 
-    globals: frozenset[str]
-    attributes: frozenset[str]
+    globals: Set[str]
+    attributes: Set[str]
+    imports: Set[str]
     loads: collections.Counter[str]
     """How many instructions read each name."""
+    appends: collections.Counter[str]
+    """How many of those only fetch a method such as `append`."""
 
 
 @functools.lru_cache(4096)
 def mentions(code: CodeType) -> Mentions:
     global_names: set[str] = set()
     attributes: set[str] = set()
+    imports: set[str] = set()
     loads: collections.Counter[str] = collections.Counter()
-    for instruction in dis.get_instructions(code):
+    appends: collections.Counter[str] = collections.Counter()
+    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
         action, _, kind = instruction.opname.partition("_")
         name = instruction.argval
-        if kind in ("GLOBAL", "NAME"):
+        if instruction.opname == "IMPORT_NAME":
+            imports.add(name)
+        elif kind in ("GLOBAL", "NAME"):
             global_names.add(name)
-        elif kind in ("ATTR", "METHOD", "SUPER_ATTR"):
+        elif kind in ("ATTR", "METHOD", "SUPER_ATTR", "FROM"):
             attributes.add(name)
         elif kind != "DEREF" or action == "MAKE":
             continue
-        loads[name] += action == "LOAD"
+        if action in ("LOAD", "IMPORT"):
+            loads[name] += 1
+            appends[name] += following.opname in _FETCHING and following.argval in _APPENDING
     for inner in (mentions(each) for each in code.co_consts if isinstance(each, CodeType)):
         global_names |= inner.globals
         attributes |= inner.attributes
+        imports |= inner.imports
         loads.update(inner.loads)
-    return Mentions(frozenset(global_names), frozenset(attributes), loads)
+        appends.update(inner.appends)
+    return Mentions(global_names, attributes, imports, loads, appends)

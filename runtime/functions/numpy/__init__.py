@@ -32,6 +32,7 @@ Tensor.front_end = SimpleNamespace(
     apply_function=table.apply_function,
     apply_ufunc=ufuncs.apply_ufunc,
     as_python_scalar=lowering.as_python_scalar,
+    check_divisor=lowering.check_divisor,
     convert=lowering.convert,
     flat_view=shaping.flat_view,
     get_item=indexing.get_item,

@@ -84,6 +84,13 @@ def check_when_run(condition: Any, complaint: str) -> None:
         raise ValueError(complaint)
 
 
+def check_divisor(divisor: Any) -> None:
+    """Python refuses to divide by zero. Checks slow loops down, so only code that asks gets one."""
+    attempt = current_graph() and recording().attempt
+    if attempt and attempt.surroundings.loads["ZeroDivisionError"]:
+        check_when_run(divisor != 0, "division by zero")
+
+
 def convert(x: Tensor, dtype: DType | None) -> Tensor:
     """Implements `Tensor.converted`."""
     with (current_graph() or x.graph).as_default():

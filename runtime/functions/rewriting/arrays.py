@@ -95,6 +95,10 @@ def updatable(container: Any) -> Any:
     return _Updated(container) if type(container) in _INDEXED else container
 
 
+def _array_behind(container: Any) -> Any:
+    return container.base if type(container) is np.flatiter else container
+
+
 class _Indexed:
     __slots__ = ("container",)
 
@@ -110,9 +114,10 @@ class _Indexed:
         target = self.container
         if type(target) is list and isinstance(key, Tensor) and key.known_value is None:
             return _set_in_list(target, key, value)
-        if type(target) is np.ndarray and (has_tensors(key) or has_tensors(value)):
-            target = aliasing.writable(target)
-        before_writing(target)
+        array = _array_behind(target)
+        if type(array) is np.ndarray and (has_tensors(key) or has_tensors(value)):
+            aliasing.writable(array)
+        before_writing(array)
         target[key] = value
         return None
 
@@ -124,7 +129,7 @@ class _Updated(_Indexed):
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:
-        before_writing(self.container)
+        before_writing(_array_behind(self.container))
         item = super().__getitem__(key)
         if type(self.container) is not np.ndarray:
             before_writing(item)
@@ -211,6 +216,7 @@ def _joined(helper: Any, key: Any) -> Any:
 
 _INDEXED: dict[type, Any] = {
     np.ndarray: _from_array,
+    np.flatiter: lambda flat, key: stand_in(flat.base).flat[key].copy(),
     list: _from_sequence,
     tuple: _from_sequence,
     dict: _from_dict,

@@ -124,6 +124,13 @@ def _unless_conditional(function: Function) -> Function:
     return call
 
 
+@functools.wraps(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if (attempt := current_attempt()) is not None:
+        attempt.advanced = attempt.advanced or attempt.surroundings.name_of(iterator)
+    return next(iterator, *default)
+
+
 def _length(value: Any) -> Any:
     return np.shape(value)[0] if is_symbolic(value) and value.shape != () else len(value)
 
@@ -232,7 +239,8 @@ _ON_TENSORS: dict[Any, Function] = {
 _SUBSTITUTES: dict[Any, Function] = {
     **{function: _routed(function) for function in table.FUNCTIONS},
     **{function: _on_tensors(function, symbolic) for function, symbolic in _ON_TENSORS.items()},
-    **{function: _unless_conditional(function) for function in (print, next, open, warnings.warn)},
+    **{function: _unless_conditional(function) for function in (print, open, warnings.warn)},
+    next: _unless_conditional(_next),
     all: _quantifier(False),
     any: _quantifier(True),
     len: _length,
