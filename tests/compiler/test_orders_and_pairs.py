@@ -34,6 +34,7 @@ def test_only_what_is_needed_is_sorted(dtype):
     x = awkward(0, 1000, dtype)
     assert "ReverseV2" in steps_of(lambda x: np.argsort(x, kind="stable")[::-1][:3], x)
     assert steps_of(lambda x: np.sort(x), x) == ["Sort*"]
+    assert "Sort*" in steps_of(lambda x: np.sort(x, 0), x.reshape(50, 20))
 
 
 @given(seeds, LENGTHS, st.sampled_from([1, 3, 300]), SORTED, st.integers(0, 1))

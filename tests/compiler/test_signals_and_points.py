@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from oracle import seeds
 from programs import awkward, steps_of
 from traces import check_traced
@@ -11,6 +12,7 @@ from traces import check_traced
 import tensorlet as tl
 
 FLOATS = st.sampled_from([np.float32, np.float64])
+PARTS = st.sampled_from([slice(None), slice(None, None, 4), slice(2, None, -1), slice(1, 1)])
 MODES = ["full", "same", "valid"]
 
 
@@ -44,11 +46,31 @@ def test_filters_of_many_rows_and_of_none():
 @pytest.mark.parametrize("part", [slice(None, None, 128), slice(900, 3, -77), slice(5, 5)])
 def test_only_the_windows_taken_are_made(part):
     def frames(x):
-        return np.lib.stride_tricks.sliding_window_view(x, 200, -1)[..., part, :]
+        return sliding_window_view(x, 200, -1)[..., part, :]
 
     x = np.random.default_rng(0).random((2, 3000))
     assert steps_of(frames, x)[-1] == "GatherV2"
     check_traced(frames, x, unknown=True, tensorflow=False)
+
+
+@given(PARTS, PARTS, PARTS, PARTS, st.sampled_from([(9, 11), (40, 3000)]))
+def test_some_patches(rows, columns, down, across, shape):
+    x = np.random.default_rng(0).random(shape)
+    steps_of(lambda x: sliding_window_view(x, (3, 4))[rows, columns, down, across], x)
+
+
+@pytest.mark.parametrize("shape", [(9000,), (3, 2, 2500)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_moving_sums_are_filters(shape, dtype):
+    rng = np.random.default_rng(0)
+    x, weights = rng.random(shape).astype(dtype), rng.random(37).astype(dtype)
+    x.flat[1000] = np.nan
+    for total in lambda rows, w: rows.mean(-1), lambda rows, w: (w * rows).sum(-1):
+        steps = steps_of(
+            lambda x, w, f=total: f(sliding_window_view(x, 37, -1), w), x, weights, tolerance=1e-5
+        )
+        assert "FilterRows" in steps
+    steps_of(lambda x: sliding_window_view(x, 37, -1)[..., ::2, :].sum(-1), x, tolerance=1e-5)
 
 
 @pytest.mark.parametrize("types", ["f4 f4", "f8 i4", "f2 f2", "i8 i8", "u1 i1", "u8 u8", "? i4"])

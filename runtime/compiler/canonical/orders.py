@@ -3,6 +3,7 @@
 import numpy as np
 
 from tensorlet._ext.kernel import Kernel
+from tensorlet.compiler.canonical.layouts import permutation
 from tensorlet.compiler.canonical.slices import WHOLE, entries_of, sliced
 from tensorlet.compiler.inference import element_count
 from tensorlet.compiler.patterns import Pattern, listed, made_by, match, rank_of, reduced_axes
@@ -68,8 +69,13 @@ def _is_whole_order(value: Value) -> bool:
     return bool(top and top.attrs["sorted"] and value.shape and value.shape == top.inputs[0].shape)
 
 
-def _orders_as_numpy(keys: Value, x: Value) -> bool:
-    """Whether these are integers in the order of the elements, with NaN last."""
+def _orders_as_numpy(inverted: Value, x: Value) -> bool:
+    """Whether these are integers in the reverse order of the elements, with NaN least."""
+    if permutation(x) and permutation(x) == permutation(inverted):
+        inverted, x = inverted.node.inputs[0], x.node.inputs[0]
+    if not made_by(inverted, "Invert"):
+        return False
+    keys = inverted.node.inputs[0]
     if x.dtype.kind != "f":
         return keys == x
     found = match(_FLOAT_KEYS, keys)
@@ -82,7 +88,7 @@ def _orders_as_numpy(keys: Value, x: Value) -> bool:
 def sort_values(rewriter: Rewriter, node: Node) -> Value | None:
     """NumPy sorts values several times as fast as anything finds their order."""
     x, order, axis = node.inputs
-    found = match(("Cast", ("order=TopKV2", ("Invert", "keys"), "k")), order)
+    found = match(("Cast", ("order=TopKV2", "keys", "k")), order)
     if not found or order.dtype != dtypes.INT64 or not rewriter.has_one_user(order):
         return None
     if not _is_whole_order(found["order"]) or not _orders_as_numpy(found["keys"], x):

@@ -16,10 +16,13 @@ from tensorlet.functions.numpy.lowering import (
     as_sizes,
     as_tensor,
     cast,
+    emit,
     index_range,
     promote,
     rank,
+    scalar,
     size_along,
+    sizes,
 )
 from tensorlet.functions.numpy.shaping import (
     broadcast_like,
@@ -192,8 +195,8 @@ def geomspace(
 @implements(np.vander)
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
     x = array(x, np.promote_types(as_tensor(x).dtype, int))
-    powers = cast(index_range(0, size_along(x, 0) if N is None else N), x.dtype)
-    return expand_dims(x, 1) ** (powers if increasing else powers[::-1])
+    factors = broadcast_to(expand_dims(x, 1), [*sizes(x), size_along(x, 0) if N is None else N])
+    return emit("Cumprod", factors, scalar(1), exclusive=True, reverse=not increasing)
 
 
 @implements(np.ix_)

@@ -42,24 +42,24 @@ def sort_keys(x: Tensor) -> Any:
     return np.where(np.isnan(x), np.iinfo(integers).max, np.where(x < 0, -bits, bits))
 
 
-def _row_order(x: Tensor) -> Tensor:
-    length = as_tensor(size_along(x, -1), dtypes.INT32)
+def _row_order(x: Tensor, axis: int) -> Tensor:
+    """The order along an axis, with that axis last."""
+    keys, length = moveaxis(sort_keys(x), axis, -1), as_tensor(size_along(x, axis), dtypes.INT32)
     # TopKV2 is stable and puts the largest first; inverting the bits reverses the order.
-    return cast(emit("TopKV2", ~sort_keys(x), length, shape=x.shape, port=1), dtypes.INT64)
+    return cast(emit("TopKV2", ~keys, length, shape=keys.shape, port=1), dtypes.INT64)
 
 
 @implements(np.argsort)
 def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
     """Always stable, which is a valid answer for every `kind`."""
     x, axis = along(a, axis)
-    return moveaxis(_row_order(moveaxis(x, axis, -1)), -1, axis)
+    return moveaxis(_row_order(x, axis), -1, axis)
 
 
 @implements(np.sort)
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
     x, axis = along(a, axis)
-    rows = moveaxis(x, axis, -1)
-    return moveaxis(gather_rows(rows, _row_order(rows)), -1, axis)
+    return moveaxis(gather_rows(moveaxis(x, axis, -1), _row_order(x, axis)), -1, axis)
 
 
 @implements(np.argpartition)
