@@ -119,3 +119,10 @@ def test_a_nearest_point_is_found_in_one_region():
     assert [step for step in steps if step.startswith(("Split", "Fused"))] == [
         "Split", "Split", "FusedRegion",
     ]  # fmt: skip
+
+
+@given(st.data(), seeds, st.sampled_from([512, 700, 2049]), st.sampled_from(["f4", "f8", "u1"]))
+def test_operands_that_are_constant_along_rows(data, seed, length, dtype):
+    sizes = st.tuples(*(st.sampled_from([1, size]) for size in (3, 1, 5, length)))
+    arrays = [awkward(seed + index, data.draw(sizes)[index:], dtype) for index in range(3)]
+    steps_of(lambda x, y, z: np.where(x > y, x * y + z, np.maximum(y, z)), *arrays)

@@ -106,6 +106,22 @@ cdef char* spread(
     return target
 
 
+cdef inline char* element_at(
+    const Tensor* source, const Tensor* shape, int64_t index
+) noexcept nogil:
+    """That of `source` which broadcasting to `shape` puts at an index."""
+    cdef char* element = source.data
+    cdef int64_t stride = item_size(source.dtype), size
+    cdef int axis
+    for axis in range(1, source.rank + 1):
+        size = shape.shape[shape.rank - axis]
+        if source.shape[source.rank - axis] > 1:
+            element, stride = element + index % size * stride, stride * size
+        if size > 1:
+            index //= size
+    return element
+
+
 cdef Cycle cycle_of(const Tensor* source, const Tensor* shape) noexcept nogil:
     cdef Cycle cycle = Cycle(1, 1, -1)
     cdef int axis
@@ -138,6 +154,7 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
     cdef char* values[MOST_VALUES]
     cdef Py_ssize_t steps[MOST_VALUES]
     cdef Cycle cycles[MOST_VALUES]
+    cdef Cycle* cycle
     cdef char* room
     cdef const Tensor* tensor
     cdef int64_t block = (<Job*>context).block, index, start, count
@@ -155,9 +172,11 @@ cdef void run_blocks(void* context, int64_t first, int64_t stop, int worker) noe
                 continue
             if index == first:
                 cycles[leaf] = cycle_of(tensor, work.shape)
-            values[value] = spread_cycle(
-                &cycles[leaf], room, tensor, work.shape, start, count, block
-            )
+            cycle = &cycles[leaf]
+            if cycle.period == 1 and start % cycle.span + count <= cycle.span:
+                values[value], steps[value] = element_at(tensor, work.shape, start), 0
+            else:
+                values[value] = spread_cycle(cycle, room, tensor, work.shape, start, count, block)
             room += 2 * work.temporary_bytes
         run_block(work, memory, values, steps, start, count, NULL)
 
