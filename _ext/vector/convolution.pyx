@@ -173,25 +173,21 @@ cdef int convolve_pixels(Call* call, AnyProduct* job, const Tensor* images) exce
     return DONE
 
 
-cdef int convolve(
-    Call* call, AnyProduct* job, const Axis* axes, const Tensor* images, int64_t groups
+cdef bint read_windows(
+    Call* call, AnyProduct* job, const Axis* axes, const Tensor* images, int64_t groups,
+    int64_t* strides,
 ) except -1 nogil:
     cdef Product* product = &job.product
     cdef Canvas canvas
     if not frame(call, &canvas, job, images, axes, groups):
-        return DECLINED
-    cdef int64_t channels = canvas.shape[4] // groups, columns = product.right.columns
-    cdef int64_t plane, row, group, offset, depth = 0
-    cdef int64_t stride = axes[0].steps * axes[1].steps * axes[2].steps * columns
+        return False
+    cdef int64_t plane, row, offset, depth = 0, channels = canvas.shape[4] // groups
     cdef int index
-    no_rows(&product.rows)
-    add_loop(&product.rows, canvas.shape[0], canvas.strides[0], stride)
+    strides[0] = canvas.strides[0]
     for index in range(3):
-        stride //= axes[index].steps
-        offset = axes[index].stride * canvas.strides[index + 1]
-        add_loop(&product.rows, axes[index].steps, offset, stride)
+        strides[index + 1] = axes[index].stride * canvas.strides[index + 1]
     product.runs = <Run*>scratch(call, product.right.depth // channels, sizeof(Run))
-    product.run_count, product.left_step = 0, 1
+    product.left, product.run_count, product.left_step = canvas.data, 0, 1
     for plane in range(axes[0].taps):
         for row in range(axes[1].taps):
             offset = plane * axes[0].dilation * canvas.strides[1]
@@ -200,12 +196,31 @@ cdef int convolve(
                 add_run(product, offset, depth, channels)
                 offset += axes[2].dilation * canvas.strides[3]
                 depth += channels
-    job.rows_per_grid = product.rows.count // canvas.shape[0]
+    return True
+
+
+cdef int convolve(
+    Call* call, AnyProduct* job, const Axis* axes, const Tensor* images, int64_t groups
+) except -1 nogil:
+    cdef Product* product = &job.product
+    cdef int64_t strides[4]
+    if not read_windows(call, job, axes, images, groups, strides):
+        return DECLINED
+    cdef int64_t group, columns = product.right.columns
+    cdef int64_t channels = product.right.depth // (axes[0].taps * axes[1].taps * axes[2].taps)
+    cdef int64_t stride = axes[0].steps * axes[1].steps * axes[2].steps * columns
+    cdef int index
+    no_rows(&product.rows)
+    add_loop(&product.rows, images.shape[0], strides[0], stride)
+    for index in range(3):
+        stride //= axes[index].steps
+        add_loop(&product.rows, axes[index].steps, strides[index + 1], stride)
+    job.rows_per_grid = product.rows.count // images.shape[0]
     for group in range(groups):
-        product.left = canvas.data + group * channels
         product.first_column = group * (columns // groups)
         product.stop_column = product.first_column + columns // groups
         multiply_any(call, job)
+        product.left += channels
     return DONE
 
 

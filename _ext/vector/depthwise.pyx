@@ -218,7 +218,7 @@ cdef int convolve_depthwise(
     bands.count = min(even_parts(bands.rows, BAND_ROWS, call.threads), bands.rows)
     cdef double vectors = <double>output.size / bands.count / min(job.channels, LANES)
     parallel_for(
-        call, run_bands, &bands, bands.count, vectors * (1 + 0.2 * job.height.taps * job.width.taps)
+        call, run_bands, &bands, bands.count, vectors * (1 + 0.5 * job.height.taps * job.width.taps)
     )
     return DONE
 

@@ -157,7 +157,7 @@ cdef void run_panels(
     cdef int64_t start = max(first * blocks.width, product.first_column), column = start, panel, end
     for panel in range(first, stop):
         end = min((panel + 1) * blocks.width, product.stop_column)
-        if blocks.skips_zeros and not (panel and end - column <= product.right.width):
+        if blocks.skips_zeros:
             run_group(product, column, end - column, rows.left, rows.output, rows.count)
         else:
             run_panel(blocks, column, end - column, rows)

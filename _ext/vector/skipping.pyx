@@ -55,8 +55,6 @@ cdef bint is_worth_skipping(const Product* product, int64_t depth) noexcept nogi
         locate(&product.rows, rows * sample // SAMPLES, &left, &output)
         left += run.offset + (run.length - SAMPLE_LENGTH) * sample // (SAMPLES - 1)
         nonzero += count_bits(nonzero_bits(product.left + left, SAMPLE_LENGTH))
-    if vectors > GROUP_VECTORS and vectors % GROUP_VECTORS <= PANEL_VECTORS:
-        vectors -= vectors % GROUP_VECTORS  # a last panel by itself is taken in tiles
     cdef int64_t computed = (vectors + GROUP_VECTORS - 1) // GROUP_VECTORS * GROUP_VECTORS
     return 100 * nonzero * computed < MOST_NONZERO * SAMPLES * SAMPLE_LENGTH * vectors
 

@@ -5,6 +5,9 @@ import functools
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import seeds
 from programs import Program, check, normal, steady_steps
 
 X, IMAGES = normal(6, 5), normal(2, 7, 6, 5)
@@ -319,6 +322,39 @@ def test_an_expansion_runs_with_its_depthwise_convolution(activate, size, taps, 
         return activate(tf.nn.depthwise_conv2d(x, filters, strides, padding) + normal(70))
 
     assert steady_steps(body, normal(*size, 7)) == ["FusedExpansion"]
+
+
+@given(seeds, st.booleans())
+def test_a_bottleneck_is_one_step(seed, has_residual):
+    rng = np.random.default_rng(seed)
+    taps, strides = rng.choice([1, 2, 5], 2), 1 + rng.integers(2, size=2) * (not has_residual)
+    depth, width = rng.choice([1, 3, 24]), rng.choice([17, 70, 130])
+    padding = "SAME" if has_residual else rng.choice(["SAME", "VALID"])
+    columns = depth if has_residual else rng.choice([1, 24, 128])
+
+    def body(x):
+        y = tf.nn.conv2d(x, normal(*taps, depth, width) / 5, int(strides[0]), padding)
+        y = tf.nn.relu6(y * normal(width) + 0.5)
+        y = tf.nn.depthwise_conv2d(y, normal(3, 3, width, 1), [1, *[strides[1]] * 2, 1], padding)
+        y = tf.nn.conv2d(tf.nn.relu(y - 1), normal(1, 1, width, columns), 1, "SAME") + 1
+        return tf.nn.silu(y + x if has_residual else y)
+
+    program = Program(body, normal(1, 9, 9, depth), sizes=[depth])
+    program.check(normal(1, 9, 9, depth), tolerance=1e-4)
+    for size in [(2, 9, 11), (1, 150, 140), (3, 70, 90)]:
+        assert program.check(normal(*size, depth), tolerance=1e-4) == ["FusedBottleneck"]
+
+
+@pytest.mark.parametrize("grouped", range(2))
+def test_a_bottleneck_with_groups(grouped):
+    depths = [(4, 32), (8, 16)][grouped]
+
+    def body(x):
+        y = tf.nn.conv2d(x, normal(1, 1, depths[0], 32), 1, "SAME")
+        y = tf.nn.depthwise_conv2d(y, normal(3, 3, 32, 1), [1] * 4, "SAME")
+        return tf.nn.conv2d(y, normal(1, 1, depths[1], 6), 1, "SAME")
+
+    assert check(body, normal(2, 9, 9, 8), tolerance=1e-4)
 
 
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
