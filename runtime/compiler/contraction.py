@@ -1,5 +1,6 @@
 """The one op that every float32 matrix product and Einstein sum becomes."""
 
+import functools
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,8 +16,13 @@ Terms: TypeAlias = tuple[str, str, str]
 
 
 def _shape(left: Static, right: Static, *, terms: Terms, broadcasts: str) -> Sizes:
+    return _result_shape(left.shape, right.shape, terms, broadcasts)
+
+
+@functools.lru_cache(256)  # Each rule that adds to a layer's epilogue asks again.
+def _result_shape(left: Sizes, right: Sizes, terms: Terms, broadcasts: str) -> Sizes:
     sizes: dict[str, tuple[Size, ...]] = {}
-    for term, shape in zip(terms, (left.shape, right.shape), strict=False):
+    for term, shape in zip(terms, (left, right), strict=False):
         if shape is None and "." in term:
             return None
         shape = (None,) * len(term) if shape is None else shape
@@ -33,7 +39,7 @@ def _shape(left: Static, right: Static, *, terms: Terms, broadcasts: str) -> Siz
                     else operands.merge_shapes(pair)
                 )
             except InvalidArgumentError:
-                message = f"Matrix size-incompatible: shapes {left.shape} and {right.shape}"
+                message = f"Matrix size-incompatible: shapes {left} and {right}"
                 raise InvalidArgumentError(message) from None
             sizes[label] = both or ()
     require("." in terms[2] or not sizes.get("."), "the output lacks an ellipsis")
@@ -41,7 +47,7 @@ def _shape(left: Static, right: Static, *, terms: Terms, broadcasts: str) -> Siz
 
 
 def _contract(left: Array, right: Array, *, terms: Terms, broadcasts: str) -> Array:
-    _shape(Static(left.shape), Static(right.shape), terms=terms, broadcasts=broadcasts)
+    _result_shape(left.shape, right.shape, terms, broadcasts)
     equation = "{},{}->{}".format(*terms).replace(".", "...")
     return np.asarray(np.einsum(equation, left, right, optimize=True))
 
@@ -64,6 +70,7 @@ class Labels(NamedTuple):
     columns: str
 
     @classmethod
+    @functools.lru_cache(256)
     def of(cls, terms: Terms) -> "Labels":
         left, right, output = terms
         return cls(
@@ -74,6 +81,7 @@ class Labels(NamedTuple):
         )
 
 
+@functools.lru_cache(256)
 def is_dense(terms: Terms) -> bool:
     """Whether it multiplies the last axes of the left operand by a matrix, as a layer does."""
     batch, rows, depth, columns = Labels.of(terms)

@@ -112,12 +112,10 @@ class Layer:
         return len(Labels.of(terms).columns) if is_dense(terms) else 0
 
     def emit(self, rewriter: Rewriter) -> Value:
-        op, attrs = self.op, self.attrs
-        if self.epilogue != Epilogue():
-            op, attrs = (
-                FINISHED,
-                {"core": op, "settings": tuple(attrs.items()), "epilogue": self.epilogue},
-            )
+        op, attrs, epilogue = self.op, self.attrs, self.epilogue
+        if epilogue != Epilogue():
+            attrs = {"core": op, "settings": tuple(attrs.items()), "epilogue": epilogue}
+            op = FINISHED
         inputs = [*self.operands, *self.terms]
         return rewriter.add(Node(op, inputs, attrs, (dtypes.FLOAT32,), self.name, self.origin))[0]
 

@@ -45,7 +45,7 @@ def _codec(kind: str, convert_function: Callable[[Any], Any]) -> _Codec:
 
 
 def decode_attr(kind: str, proto: AttrValue, callee: Callable[[NameAttrList], Callee]) -> Any:
-    field, decode, _ = _codec(kind, callee)
+    field, decode, _ = _CODECS.get(kind) or _codec(kind, callee)
     present = proto.WhichOneof("value")
     if present == field and not _is_list(kind):
         return decode(getattr(proto, field))

@@ -31,9 +31,10 @@ class Importer:
     def add(self, proto: NodeDef) -> None:
         references = proto.input[:]
         try:
-            controls = [name[1:] for name in references if name.startswith("^")]
-            control_inputs = self.nodes_among(controls)
             data = [name for name in references if not name.startswith("^")]
+            control_inputs = []
+            if len(data) < len(references):
+                control_inputs = self.nodes_among(x[1:] for x in references if x.startswith("^"))
             inputs = self.inputs(proto, data, control_inputs)
             decoded = self.decoder.node(proto, inputs)
         except OpError as error:
