@@ -204,6 +204,8 @@ cdef Buffer* take_large(Call* call, int64_t size) except NULL nogil:
         link = &link[0].next
     cdef Buffer* buffer = take_returned(size, min(most, 2 * size - 1))
     if buffer != NULL:
+        if call.headers != NULL:  # It brings a header, so the one that it left would pile up.
+            free(pop(&call.headers))
         return buffer
     # Replacing a buffer, rather than adding one, keeps growing shapes from piling them up.
     if outgrown != NULL:
