@@ -28,7 +28,9 @@ CASES = {
 def test_encode(benchmark, library, case):
     benchmark.group = f"encode {case}"
     make_arguments, _ = CASES[case]
-    benchmark(library.encode, make_arguments(lambda: library.array(X)))
+    arguments = make_arguments(lambda: library.array(X))
+    # Timed singly, the quickest would be doubled by the cost of reading the clock.
+    benchmark.pedantic(library.encode, (arguments,), iterations=100, rounds=20)
 
 
 @pytest.mark.parametrize("case", CASES)
