@@ -190,6 +190,19 @@ cdef void give_back(object capsule) noexcept:
     atomic_swap(&returned.is_busy, False)
 
 
+def free_idle_buffers():
+    """For after work whose large tensors later calls will not need again."""
+    cdef Call* call = idle_calls
+    while call != NULL:
+        while call.large != NULL:
+            destroy(pop(&call.large))
+        call = call.next
+    if not atomic_swap(&returned.is_busy, True):
+        while returned.first != NULL:
+            destroy(remove_returned(&returned.first))
+        atomic_swap(&returned.is_busy, False)
+
+
 cdef Buffer* take_large(Call* call, int64_t size) except NULL nogil:
     cdef Buffer** link = &call.large
     cdef Buffer** outgrown = NULL

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet._ext.cell import Cell, Holder
 from tensorlet._ext.executor import Limits, Schedule
+from tensorlet._ext.memory import free_idle_buffers
 from tensorlet.compiler import weights
 from tensorlet.compiler.inference import element_count
 from tensorlet.compiler.lowering import lower
@@ -82,6 +83,7 @@ class Prelude:
             versions[entry] = max([versions.get(each, 0) for each in entry.sources], default=0)
         stale = [entry for entry in self._results if not _is_fresh(entry, versions)]
         is_large = sum(self._packed_size.values()) >= _BATCH
+        is_first = any(entry.version is None for entry in stale)
         for batch in self._batches(stale):
             with contextlib.ExitStack() as locks:
                 for entry in sorted(batch, key=id):
@@ -92,6 +94,8 @@ class Prelude:
                 weights.page_out(
                     _large_sources([each for each in batch if each in self._packed_size])
                 )
+        if is_large and is_first:
+            free_idle_buffers()
 
     def _batches(self, entries: Sequence[Derived]) -> Iterator[list[Derived]]:
         """So that weights are never all in memory twice."""
