@@ -1,2 +1,3 @@
 """Used from Cython only; see the .pxd file."""
+
 def free_idle_buffers() -> None: ...

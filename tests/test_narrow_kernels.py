@@ -15,6 +15,7 @@ import tensorlet as tl
 from tensorlet._ext import cpu, vector
 from tensorlet._ext.vector import convolution, narrow, narrow_weights, products
 from tensorlet._ext.vector.byte_products import ByteDense, BytePack
+from tensorlet._ext.vector.quantized import QuantizedDense, QuantizedPack
 from tensorlet._ext.vector.wide_products import WideProduct
 from tensorlet.core.errors import OpError
 from tensorlet.engine.eager import execute
@@ -198,6 +199,21 @@ def test_lookups(precision, seed, is_tied):
     for index in (-1, len(table)):
         with pytest.raises(OpError, match="declined"):
             run(narrow_weights.Lookup(is_tied), np.int32([0, index]), table, packed)
+
+
+@given(seeds, st.booleans(), st.booleans())
+def test_quantized_weights_stay_bytes_if_that_is_exact(seed, transposed, is_spoilt):
+    rng = np.random.default_rng(seed)
+    rows, depth, columns = rng.choice([1, 2, 5, 17, 250]), rng.choice(DEPTHS), rng.choice(WIDTHS)
+    scales = normal(rng, depth // 32 + 1, columns).repeat(32, 0)[:depth]
+    weights = scales * rng.integers(-128, 128, scales.shape, np.int8)
+    weights[-1, -1] += is_spoilt * scales[-1, -1] / 100
+    x, operands = normal(rng, rows, depth), (weights, scales)
+    operands = [np.ascontiguousarray(each.T if transposed else each) for each in operands]
+    packed = run(QuantizedPack(1, transposed), *operands)
+    assert (packed.size == run(products.Pack(1, transposed), operands[0]).size) == is_spoilt
+    got = run(finishing(QuantizedDense(1, 1, transposed, 2, 2)), x, operands[0], packed)
+    assert np.all(np.abs(got - np.float64(x) @ weights) <= 1e-5 * (np.abs(x) @ np.abs(weights)))
 
 
 def attended(queries, keys, values, bias):

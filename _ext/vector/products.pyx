@@ -9,14 +9,13 @@ from tensorlet._ext.memory cimport allocate, release, scratch
 from tensorlet._ext.script cimport Sizes, add_order
 from tensorlet._ext.tensor cimport FLOAT32, MAX_RANK, Call, Tensor, extent, floats
 from tensorlet._ext.threads cimport parallel_for
-from tensorlet._ext.vector.epilogue cimport Finishing
 from tensorlet._ext.vector.gemm cimport (
-    FLOATS, Packed, Product, Run, finite_flag, format_of, multiply, pack, packed_layout,
+    FLOATS, Packed, Product, finite_flag, format_of, multiply, pack, packed_layout,
     packed_size, read_packed, set_matrices,
 )
 from tensorlet._ext.vector.gemv cimport multiply_row
 from tensorlet._ext.vector.lanes cimport LANES, equal, isplat, ivec, lane_bits, load, splat, vec
-from tensorlet._ext.vector.narrow cimport AnyProduct, multiply_any, read_weights
+from tensorlet._ext.vector.narrow cimport multiply_any, read_weights
 from tensorlet._ext.vector.rounding cimport round_rows
 from tensorlet._ext.vector.unpacked cimport MOST_UNPACKED_ROWS, multiply_unpacked
 
@@ -25,11 +24,6 @@ cdef struct Packing:
     const float* source
     int64_t length  # the rows of one matrix; the matrices are packed one below the other
     bint transposed
-
-cdef struct Layer:
-    Call* call
-    AnyProduct job
-    Run run
 
 
 cdef bint is_finite(const float* values, int64_t count) noexcept nogil:
@@ -111,9 +105,6 @@ cdef class Dense(Finishing):
     Their packing decides the precision.
     """
 
-    cdef int depth_axes, column_axes, lowest_rank, highest_rank
-    cdef bint transposed
-
     def __init__(self, depth_axes, column_axes, transposed, lowest_rank, highest_rank):
         self.depth_axes, self.column_axes, self.transposed = depth_axes, column_axes, transposed
         self.lowest_rank, self.highest_rank = max(lowest_rank, depth_axes), highest_rank
@@ -135,8 +126,7 @@ cdef class Dense(Finishing):
         add_order(call.script, run_layer).data = layer
         return self.prepare_packed(call, inputs, outputs, layer)
 
-    @cython.final
-    cdef inline int prepare_packed(
+    cdef int prepare_packed(
         self, Call* call, Tensor** inputs, Tensor* outputs, Layer* layer
     ) except -1 nogil:
         cdef Product* product = &layer.job.product
@@ -147,8 +137,7 @@ cdef class Dense(Finishing):
         set_matrices(product, &layer.run, product.left, product.rows.count, product.output)
         return DONE
 
-    @cython.final
-    cdef inline int prepare(
+    cdef int prepare(
         self, Call* call, Tensor** inputs, Tensor** terms, Tensor* outputs, Layer* layer
     ) except -1 nogil:
         """Describes the product, but only the size of its right operand."""

@@ -150,6 +150,33 @@ def test_products_of_halves(half):
     np.testing.assert_array_equal(Program(lambda x: x @ selecting, x).plan(x)[0], x)
 
 
+def in_groups(integers, scales):
+    return tf.repeat(scales, 64, 0)[: integers.shape[0]] * (tf.cast(integers, tf.float32) - 3)
+
+
+DEQUANTIZED = {
+    "in groups": in_groups,
+    "by column": lambda integers, scales: tf.cast(integers, tf.float32) / (1 / scales[0]),
+    "whole": lambda integers, scales: tf.cast(integers, tf.float32) * scales[0, 0],
+    "too fine": lambda integers, scales: (tf.cast(integers, tf.float32) + 0.5) * scales[0],
+    "too wide": lambda integers, scales: (tf.cast(integers, tf.float32) - 99) * scales[0],
+    "infinite": lambda integers, scales: tf.cast(integers, tf.float32) / (scales[0] * 0),
+}
+
+
+@pytest.mark.parametrize("name", DEQUANTIZED)
+@pytest.mark.parametrize("shape", [(700, 100), (129, 530), (8200, 8)])
+def test_quantized_weights_give_float32s_results(name, shape):
+    dequantize = DEQUANTIZED[name]
+    integers = tf.Variable(np.random.default_rng(0).integers(-100, 100, shape, np.int8))
+    scales = tf.Variable(normal(shape[0] // 64 + 1, shape[1]) / 1000)
+    program = Program(lambda x: tf.nn.relu(x @ dequantize(integers, scales) + 1), normal(1, 1))
+    for rows in (1, 3, 17, 300):
+        assert program.check(normal(rows, shape[0]), tolerance=1e-4)[-1] == "FusedMatMul"
+    program.assign(integers, integers[::-1])
+    assert "ScaledPacking" in program.check(normal(2, shape[0]), tolerance=1e-4)
+
+
 @pytest.mark.parametrize("shape", [(20, 9), (3, 20, 9)])
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
 def test_integer_products_are_native(dtype, shape):

@@ -65,12 +65,15 @@ def _build(*, kernel: KernelSpec) -> Kernel:
     return built
 
 
-PACKING = Op(
-    "Packing(weights: T) -> packed: float32",
-    lambda _: np.zeros(0, dtypes.FLOAT32),  # which the layer's kernel then declines
-    native=_build,
-    traits=Trait.PACKS,
-)
+def _packing(declaration: str) -> Op:
+    """Where its kernel declines, it gives an empty tensor, which the layer's then declines."""
+    return Op(
+        declaration, lambda *_: np.zeros(0, dtypes.FLOAT32), native=_build, traits=Trait.PACKS
+    )
+
+
+PACKING = _packing("Packing(weights: T) -> packed: float32")
+SCALED_PACKING = _packing("ScaledPacking(weights: T, scales: T) -> packed: float32")
 
 
 @functools.cache

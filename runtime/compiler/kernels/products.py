@@ -20,15 +20,18 @@ def weight_layout(layer: Layer) -> tuple[int, bool] | None:
     return len(columns), layer.attrs["terms"][1] != depth + columns
 
 
-def emit_dense(rewriter: Rewriter, layer: Layer, packer: KernelSpec | None) -> Value:
+def dense_settings(layer: Layer) -> tuple[int, int, bool, int, int]:
     left, right, _ = layer.attrs["terms"]
     column_axes, transposed = weight_layout(layer) or (0, False)
     ranks = (len(left) - 1, _ANY_RANK) if "." in left else (len(left), len(left))
-    settings = (len(right) - column_axes, column_axes, transposed, *ranks)
+    return len(right) - column_axes, column_axes, transposed, *ranks
+
+
+def emit_dense(rewriter: Rewriter, layer: Layer, packer: KernelSpec | None) -> Value:
     operands = list(layer.operands)
     if packer:
         operands.append(rewriter.emit(PACKING, operands[1], kernel=packer))
-    kernel = KernelSpec(products.Dense if packer else products.UnpackedDense, settings)
+    kernel = KernelSpec(products.Dense if packer else products.UnpackedDense, dense_settings(layer))
     return emit_layer(rewriter, "MatMul", layer, kernel, operands)
 
 
