@@ -14,7 +14,7 @@ from tensorlet.core.composites import RaggedTensor
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.exchange import values
 from tensorlet.exchange.serving_json import BINARY_SUFFIX
-from tensorlet.scoring.rows import Rows
+from tensorlet.scoring.rows import Rows, describe_empty
 from tensorlet.scoring.scorer import Part
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -73,7 +73,7 @@ class ArrowRows(Rows):
         if not len(column):
             return np.empty(0, dtype)
         if column.null_count:
-            raise ValueError(_empty_cell(dtype))
+            raise ValueError(describe_empty(dtype))
         if isinstance(column, pa.FixedShapeTensorArray):
             return values.as_array(column.to_numpy_ndarray(), dtype)
         if isinstance(kind, pa.DictionaryType):
@@ -119,7 +119,7 @@ class ArrowRows(Rows):
             )
         cell = column[0].as_py()
         if not cell.strip():
-            raise ValueError(_empty_cell(dtype))
+            raise ValueError(describe_empty(dtype))
         hint = "; if its comma is a decimal point, add --decimal_comma"
         is_hinted = "," in cell and "." not in cell and not self._decimal_comma
         raise ValueError(f"expected {dtypes.name_of(dtype)}, got {cell!r:.60}{hint * is_hinted}")
@@ -184,8 +184,3 @@ def _with_text(kind: pa.DataType) -> pa.DataType:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-
-
-def _empty_cell(dtype: DType) -> str:
-    filler = "an empty string" if dtype == dtypes.STRING else "NaN"
-    return "it is empty" + f"; --allow_missing would make it {filler}" * (dtype.kind not in "biu")

@@ -79,7 +79,14 @@ class ObjectRows(Rows):
         cells = self.cells(name)
         if present is not None:
             cells = [cell for cell in cells if cell is not None]
+        elif None in cells:
+            raise ValueError(describe_empty(dtype))
         return values.as_array(cells, dtype)
 
     def cells(self, name: str) -> list[Any]:
         return [each.get(name) for each in self.objects]
+
+
+def describe_empty(dtype: DType) -> str:
+    filler = "an empty string" if dtype == dtypes.STRING else "NaN"
+    return "it is empty" + f"; --allow_missing would make it {filler}" * (dtype.kind not in "biu")

@@ -157,6 +157,8 @@ def test_a_single_column(score, tmp_path):
 def test_missing_values(score):
     table = pa.table({"item": ["pear", "pear"], "amount": [1, None]})
     assert_error(score(table), "row 2: column 'amount': it is empty")
+    null = '{"item": "pear", "amount": null}'
+    assert_error(score(null, name="in.jsonl"), "line 1: column 'amount': it is empty; --allow")
     for given in (table, "item,amount\npear,1\npear,\n"):
         totals = [row["total"] for row in printed(score(given, "--allow_missing"))]
         np.testing.assert_equal(totals, [2, np.nan])
