@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorlet._ext.recording import Symbolic
 from tensorlet.core.composites import Composite, from_components
 from tensorlet.core.specs import TraceType, TypeSpec
 
@@ -20,7 +21,7 @@ Path: TypeAlias = tuple[Any, ...]
 """The indices, keys and field names that lead to a leaf."""
 
 _MISSING = object()
-_COMMON_LEAVES = (np.ndarray, TraceType, str, bytes, int, float, type(None))
+_COMMON_LEAVES = (np.ndarray, Symbolic, TraceType, str, bytes, int, float, type(None))
 
 
 def field_names(kind: type) -> tuple[str, ...] | None:

@@ -21,7 +21,8 @@ class Items:
         self.count, self.at, self.has_tensors = count, at, has_tensors
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.at, itertools.count() if self.count is None else range(self.count))
+        indices = itertools.count() if self.count is None else iter(range(self.count))
+        return indices if self.at is _itself else map(self.at, indices)
 
     @classmethod
     def of(cls, iterable: Any) -> "Items | None":
@@ -42,9 +43,13 @@ def helper_for(function: Any) -> Callable[..., Any] | None:
     return _HELPERS.get(function) if is_helper else None
 
 
+def _itself(index: Any) -> Any:
+    return index
+
+
 def _progression(count: Size, start: Any, step: Any) -> Items:
     if type(start) is type(step) is int and (start, step) == (0, 1):
-        return Items(count, lambda index: index)
+        return Items(count, _itself)
     return Items(count, lambda index: start + index * step)
 
 
