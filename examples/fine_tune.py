@@ -16,7 +16,7 @@ from sentiment import LAYERS, tokenize
 import tensorlet as tl
 
 TRAINED = ("classifier", "pre_classifier", f"distilbert.transformer.layer.{LAYERS - 1}.")
-STEPS, BATCH_SIZE, LEARNING_RATE = 30, 16, 1e-4
+STEPS, BATCH_SIZE, LEARNING_RATE = 60, 16, 3e-4
 
 SUBJECTS = ["the film", "your sister", "that road", "our train", "the soup", "this plan"]
 QUALITIES = ["wonderful", "awful", "late", "ready", "cheap", "boring", "open", "famous"]

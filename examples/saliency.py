@@ -2,9 +2,10 @@
 
     python examples/saliency.py MODEL IMAGE MAP.png [--layer NAME] [--range LOW HIGH]
 
-MODEL is a SavedModel whose signature takes a batch of RGB images and gives a score for each class.
-The map is the size of the best score's gradient at each pixel, or with --layer the Grad-CAM of that
-tensor. Reading images needs the `image` extra.
+MODEL is a SavedModel whose signature takes a batch of RGB images, with the channels first or last,
+and gives a score for each class. The map is the size of the best score's gradient at each pixel, or
+with --layer the Grad-CAM of that tensor, whose channels must be last. Reading images needs the
+`image` extra.
 """
 
 import argparse
@@ -22,9 +23,9 @@ def best_score(function, x):
     return scores.max()
 
 
-def pixel_saliency(signature, images):
+def pixel_saliency(signature, images, channel_axis):
     gradient = tl.grad(lambda x: best_score(signature, x))(images)
-    return np.abs(gradient).max(axis=-1, keepdims=True)
+    return np.abs(gradient).max(axis=channel_axis)[..., None]
 
 
 def grad_cam(signature, images, layer):
@@ -32,8 +33,7 @@ def grad_cam(signature, images, layer):
     features = signature.prune(signature.argument_keywords, layer)(images)
     head = signature.prune(layer, {"scores": signature.tensor_names[-1]})
     weights = tl.grad(lambda x: best_score(head, x))(features).mean(axis=(1, 2), keepdims=True)
-    heat = np.maximum((features * weights).sum(axis=-1, keepdims=True), 0)
-    return resized(heat, images.shape[1:3])
+    return np.maximum((features * weights).sum(axis=-1, keepdims=True), 0)
 
 
 def resized(images, size):
@@ -56,14 +56,16 @@ def main():
     photo = tl.raw_ops.DecodeImage(
         contents=options.image.read_bytes(), channels=3, expand_animations=False
     )
-    pixels = resized(photo[None], [side or DEFAULT_SIDE for side in spec.shape[1:3]]) / 255
+    channel_axis = 1 if spec.shape[1] == 3 else 3
+    size = [spec.shape[axis] or DEFAULT_SIDE for axis in (1, 2, 3) if axis != channel_axis]
+    pixels = resized(photo[None], size) / 255
     low, high = options.range
-    images = pixels * (high - low) + low
+    images = np.moveaxis(pixels * (high - low) + low, 3, channel_axis)
 
     heat = (
-        grad_cam(signature, images, options.layer)
+        resized(grad_cam(signature, images, options.layer), size)
         if options.layer
-        else pixel_saliency(signature, images)
+        else pixel_saliency(signature, images, channel_axis)
     )
     heat = np.minimum(heat / (np.percentile(heat, 99) or 1), 1)
     picture = (1 - heat) * pixels.mean(axis=-1, keepdims=True) / 2 + heat * [1, 0.3, 0]

@@ -43,9 +43,11 @@ def test_fine_tuning_changes_the_last_layers_alone(monkeypatch, tmp_path, capsys
 
 
 @pytest.mark.parametrize("options", [[], ["--layer", "features"]])
-def test_the_saliency_map_marks_what_the_model_sees(monkeypatch, tmp_path, options):
-    @tf.function(input_signature=[tf.TensorSpec([None, 8, 8, 3])])
+@pytest.mark.parametrize("shape", [(8, 8, 3), (3, 8, 8)])
+def test_the_saliency_map_marks_what_the_model_sees(monkeypatch, tmp_path, options, shape):
+    @tf.function(input_signature=[tf.TensorSpec([None, *shape])])
     def brightest(images):
+        images = tf.transpose(images, [0, 2, 3, 1]) if shape[0] == 3 else images
         features = tf.nn.relu(images - 0.5, "features")
         return {"scores": tf.reduce_sum(features, [1, 2])}
 
