@@ -3,6 +3,7 @@
 import os
 import random
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,22 +116,79 @@ def chosen_cases():
     return random.Random(0).sample(small, min(len(small), 12))
 
 
-# Rounding moves these by more than the tolerance, as turning oneDNN on does within TensorFlow.
+# Rounding moves these by more than the tolerance, within TensorFlow too.
 ILL_CONDITIONED = {"basic-pitch", "fink-t2"}
+DISPUTED = {  # the number of functions in each case whose gradient is wrong in TensorFlow
+    "op_activations": 1,
+    "op_decompositions": 1,
+    "op_image_resizing": 5,
+    "op_joining_and_padding": 1,
+    "op_pooling_and_normalisation": 6,
+    "op_rearranging": 5,
+    "op_special_functions": 4,
+    "op_tensor_lists": 2,
+}
+
+
+@pytest.fixture
+def tool(monkeypatch):
+    monkeypatch.syspath_prepend(CASES.parent / "tools")
+    return SimpleNamespace(**runpy.run_path(str(CASES.parent / "tools/gradients.py")))
+
+
+def is_disputed(folder, call):
+    return folder.name in DISPUTED and call.target[-1].startswith(tuple(WRONG_THERE))
 
 
 @needs_cases
 @pytest.mark.parametrize("folder", chosen_cases(), ids=lambda folder: folder.name)
-def test_a_recorded_model(folder, monkeypatch):
-    monkeypatch.syspath_prepend(CASES.parent / "tools")
-    tool = runpy.run_path(str(CASES.parent / "tools/gradients.py"))
+def test_a_recorded_model(folder, tool):
     root, tolerance = None, 5e-2 if folder.name in ILL_CONDITIONED else 2e-4
-    for case, call, wanted in tool["differentiable"](folder):
-        if folder.name.startswith("op_") and str(call.target[-1]).startswith(tuple(WRONG_THERE)):
+    for case, call, wanted in tool.differentiable(folder):
+        if is_disputed(folder, call):
             continue
         root = root or tl.load(folder / "model", tags=case.tags)
         scale = max(np.abs(each).max(initial=0) for each in wanted)
-        for ours, theirs in zip(tool["in_project"](call.resolve(root), call), wanted, strict=True):
+        for ours, theirs in zip(tool.in_project(call.resolve(root), call), wanted, strict=True):
             np.testing.assert_allclose(
                 ours, theirs, 2e-3, tolerance * scale, err_msg=str(call.target)
             )
+
+
+def slope_of(function, arguments, position, direction, weights, step=5e-5):
+    def results(distance):
+        moved = list(arguments)
+        start = np.nan_to_num(moved[position], posinf=1, neginf=-1)  # infinite padding cannot move
+        moved[position] = (start + distance * direction).astype(direction.dtype)
+        return [np.nan_to_num(y.numpy()) for y in tf.nest.flatten(function(*moved))]
+
+    changes = [up - down for up, down in zip(results(step), results(-step), strict=True)]
+    return inner(changes, weights) / (2 * step)
+
+
+@needs_cases
+@pytest.mark.parametrize("name", DISPUTED)
+def test_a_recorded_call_where_we_differ(name, tool):
+    """Along the difference between the two gradients, TensorFlow's results change as ours says."""
+    folder, settled = CASES / "ops" / name, set()
+    root, reference = tl.load(folder / "model"), tf.saved_model.load(folder / "model")
+    for call in tool.cases.read(folder).calls:
+        if call.raises or not is_disputed(folder, call) or call.target[-1] in settled:
+            continue
+        function = call.resolve(reference)
+        try:
+            wanted = tool.in_tensorflow(function, call)
+        except (LookupError, ValueError):  # it has no gradient here
+            continue
+        positions = [index for index, x in enumerate(call.args) if tool.is_float(x)]
+        found = tool.in_project(call.resolve(root), call)
+        for position, ours, theirs in zip(positions, found, wanted, strict=True):
+            difference = ours - (theirs if np.shape(theirs) == ours.shape else 0)
+            if (size := np.abs(difference).max(initial=0)) <= 2e-4 * np.abs(ours).max(initial=1):
+                continue
+            direction = difference / size
+            slope = slope_of(function, call.args, position, direction, tool.weights(call))
+            gap = inner([difference], [direction])
+            assert abs(inner([ours], [direction]) - slope) < 0.1 * gap, call.target
+            settled.add(call.target[-1])
+    assert len(settled) == DISPUTED[name]
