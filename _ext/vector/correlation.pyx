@@ -12,11 +12,15 @@ from tensorlet._ext.kernel cimport DECLINED
 from tensorlet._ext.memory cimport scratch
 from tensorlet._ext.tensor cimport Call, Tensor
 from tensorlet._ext.threads cimport WORTH_SHARING, part_start
-from tensorlet._ext.vector.gemm cimport Packed, multiply_time, packed_layout
-from tensorlet._ext.vector.lanes cimport (
-    LANES, LINE, PANEL_VECTORS, load, load_up_to, prefetch, splat, store, store_up_to, transpose,
-    vec,
+from tensorlet._ext.vector.epilogue cimport no_epilogue
+from tensorlet._ext.vector.gemm cimport (
+    Packed, Product, Run as Stretch, add_loop, multiply, multiply_time, no_rows, packed_layout,
 )
+from tensorlet._ext.vector.lanes cimport (
+    LANES, LINE, PANEL_VECTORS, equal, lane_bits, load, load_up_to, prefetch, splat, store,
+    store_up_to, transpose, vec,
+)
+from tensorlet._ext.vector.skipping cimport is_worth_skipping
 from tensorlet._ext.vector.taps cimport (
     FILTERS, Job, Run, Sliding, correlate, find_run, rows_of_results, share_of,
 )
@@ -24,7 +28,7 @@ from tensorlet._ext.vector.taps cimport (
 cdef enum:
     BLOCK_PIXELS = 256
     PITCH = BLOCK_PIXELS + LINE  # of gathered rows, which keeps them out of each other's cache sets
-    GROUP_ROWS = 48  # whole tiles, and whole vectors
+    GROUP_ROWS = 96  # whole tiles, and whole vectors
     GATHERED_FLOATS = (GROUP_ROWS + LANES) * PITCH
     PACKED_FLOATS = 96 << 10  # these stay in the second-level cache
     WIDEST_PANEL = PANEL_VECTORS * LANES
@@ -116,6 +120,24 @@ cdef TileLoop tile_by_width[4]
 tile_by_width[:] = [run_tile_1, run_tile_2, run_tile_3, run_tile_4]
 
 
+cdef bint multiply_sparse_group(
+    const Tile* tile, const float* left, int64_t rows, const Packed* right, float* output
+) noexcept nogil:
+    """False unless a ReLU has left enough zeros in the images to make skipping them faster."""
+    cdef Stretch whole = Stretch(0, 0, right.depth)
+    cdef Product product
+    product.left, product.left_step, product.runs, product.run_count = left, 1, &whole, 1
+    product.right, product.first_column, product.stop_column = right[0], 0, right.columns
+    product.output, product.epilogue = output, no_epilogue()
+    product.epilogue.residual = output if tile.continues else NULL
+    no_rows(&product.rows)
+    add_loop(&product.rows, rows, PITCH, tile.pitch)
+    if not is_worth_skipping(&product, right.depth):
+        return False
+    multiply(NULL, &product)
+    return True
+
+
 cdef void multiply_group(
     Tile* tile, const float* left, int64_t rows, const Packed* right, float* output
 ) noexcept nogil:
@@ -132,19 +154,22 @@ cdef void multiply_group(
         row += height
 
 
-cdef void pack_rows(const Packed* right, const float* source, int64_t pitch) noexcept nogil:
+cdef void pack_rows(Packed* right, const float* source, int64_t pitch) noexcept nogil:
     """In the order of the source, which is likely to lie in memory or in another core's cache."""
     cdef int64_t panel, vector, remaining, width = right.width, size = right.depth * right.width
     cdef float* target = right.data
-    cdef vec values
+    cdef vec values, probe = splat(0)  # which only infinity and NaN can change
     for _ in range(right.depth):
         remaining = right.columns
         for panel in range(right.panels):
-            for vector in range(min(remaining + LANES - 1, width) // LANES):
-                values = load_up_to(source + panel * width + vector * LANES, remaining)
+            for vector in range(width // LANES):
+                values = splat(0)
+                if remaining > 0:
+                    values = load_up_to(source + panel * width + vector * LANES, remaining)
                 store(target + panel * size + vector * LANES, values)
-                remaining -= LANES
+                probe, remaining = probe + (values - values), remaining - LANES
         source, target = source + pitch, target + width
+    right.is_finite = not lane_bits(~equal(probe, splat(0)))
 
 
 cdef void list_pixels(const Job* job, int64_t tap, Range pixels, int64_t* offsets) noexcept nogil:
@@ -202,7 +227,8 @@ cdef void multiply_block(
         filled += count
         if filled == GROUP_ROWS or rows.first == rows.stop:
             target = output + (rows.first - filled) * job.columns + columns.first
-            multiply_group(&tile, memory, filled, &right, target)
+            if not multiply_sparse_group(&tile, memory, filled, &right, target):
+                multiply_group(&tile, memory, filled, &right, target)
             filled = 0
 
 

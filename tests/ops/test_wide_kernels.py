@@ -59,6 +59,23 @@ def test_filter_gradient_is_shared_out_along_any_side(pixels, depth, columns, th
     np.testing.assert_allclose(found[0, 0], np.float64(x).T @ dy, atol=2e-4)
 
 
+@pytest.mark.parametrize("special", [0, np.inf, np.nan])
+@pytest.mark.parametrize(("side", "taps", "columns"), [(9, 1, 256), (25, 1, 250), (18, 3, 384)])
+def test_filter_gradient_of_images_with_many_zeros(side, taps, columns, special):
+    """Zeros may be skipped, but zero times infinity is NaN."""
+    images, gradient = (
+        np.maximum(normal(1, side, side, 110) - 0.5, 0),
+        normal(1, side, side, columns),
+    )
+    gradient[0, -1, -1, -1] = special
+    settings = {"filter_sizes": [taps, taps, 110, columns], "strides": [1] * 4, "padding": "SAME"}
+    found = tl.raw_ops.Conv2DBackpropFilter(input=images, out_backprop=gradient, **settings)
+    padded = np.pad(np.float64(images[0]), [[taps // 2] * 2] * 2 + [[0, 0]])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), (0, 1))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(found, np.tensordot(windows, gradient[0]), atol=2e-4)
+
+
 @pytest.mark.parametrize("name", ["Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter"])
 def test_dilated_filter_gradients(name):
     """TensorFlow's CPU kernels lack these, so the float64 kernel is the reference."""
