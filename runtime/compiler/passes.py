@@ -7,6 +7,7 @@ from tensorlet._ext.cell import Cell
 from tensorlet.compiler import canonical, fusion, kernels
 from tensorlet.compiler.branches import flatten_branches
 from tensorlet.compiler.chains import fuse_chains
+from tensorlet.compiler.deferring import defer_products
 from tensorlet.compiler.hoisting import hoist
 from tensorlet.compiler.inference import Inference
 from tensorlet.compiler.loops import prepare_loops
@@ -46,6 +47,9 @@ class Compilation:
         graph = self.graph
         self.variables = read_ahead(graph, self.unsteady, self.constants)
         self._infer()
+        if defer_products(graph, self.constants):
+            self._infer()
+            prune(graph)
         drop_sure_assertions(graph)
         yield "infer"
         context = Context(self.constants, self.inference, self.speculates)

@@ -25,7 +25,7 @@ def attentive(x):
 
 
 def recurrent(x):
-    return layers.LSTM(3)(layers.GRU(4, return_sequences=True)(x))
+    return layers.LSTM(3)(layers.GRU(48, return_sequences=True)(x))
 
 
 @pytest.mark.parametrize(

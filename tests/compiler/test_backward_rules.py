@@ -93,3 +93,53 @@ def test_a_clamp_stops_even_an_infinite_gradient(name, shape):
     np.testing.assert_array_equal(given, dy)
     np.testing.assert_array_equal(dx, np.where(passes, dy, 0))
     np.testing.assert_allclose(of_bias, dx.reshape(-1, shape[-1]).sum(0), atol=1e-4)
+
+
+def recur(h, turns, weights):
+    def turn(index, h):
+        return index + 1, np.tanh(h @ weights)
+
+    return tl.while_loop(lambda index, _: index < turns, turn, (np.int32(0), h))[1]
+
+
+def recur_twice(h, turns, weights):
+    return recur(recur(h, turns, weights), turns, weights)
+
+
+def recur_within(h, turns, weights):
+    def turn(index, h):
+        return index + 1, recur(h, index, weights)
+
+    return tl.while_loop(lambda index, _: index < turns, turn, (np.int32(0), h))[1]
+
+
+@pytest.mark.parametrize("network", [recur, recur_twice, recur_within])
+@pytest.mark.parametrize("declared", [3, None])
+def test_a_loop_multiplies_for_its_weights_gradient_when_it_has_ended(network, declared):
+    def loss(h, turns, weights):
+        return np.sum(np.sin(network(h, turns, weights)))
+
+    h, weights = normal(3, 130), normal(130, 130) / 12
+    specs = tl.TensorSpec([declared, 130]), tl.TensorSpec([], np.int32), tl.TensorSpec([130, 130])
+    exact = tl.grad(loss, 2)
+    gradient = tl.function(lambda *arguments: exact(*arguments), specs)
+    _, steps = observed(gradient, h, np.int32(4), weights)
+    assert "TensorListConcatV2" in steps or network is recur_within  # whose rows' shape is lost
+    for turns in np.int32([0, 1, 4]):
+        wanted = exact(np.float64(h), turns, np.float64(weights))
+        np.testing.assert_allclose(gradient(h, turns, weights), wanted, atol=2e-5)
+
+
+def test_a_loop_is_differentiated_within_a_loop():
+    @tl.function
+    def descend(h, weights):
+        def turn(index, weights):
+            loss = np.sum(np.sin(recur(h, index, weights)))
+            return index + 1, weights - 0.01 * tl.gradients(loss, [weights])[0]
+
+        return tl.while_loop(lambda index, _: index < 4, turn, (np.int32(0), weights))[1]
+
+    h, weights = normal(3, 20), normal(20, 20) / 4
+    found, steps = observed(descend, h, weights)
+    assert "TensorListConcatV2" in " ".join(steps)
+    np.testing.assert_allclose(found, descend(np.float64(h), np.float64(weights)), atol=1e-5)

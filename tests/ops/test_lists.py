@@ -183,3 +183,20 @@ def test_a_push_past_the_maximum_fails():
         length_after_pushes(ops, tf.float32, 2)
     with pytest.raises(tl.errors.InvalidArgumentError, match="full list"):
         ours(np.array(2, np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, object])
+@pytest.mark.parametrize("shapes", [[(1, 2), (3, 2)], [(2,)] * 3, [(1, 2), (1, 3)], [(2,), ()]])
+def test_concatenating_pushed_items(shapes, dtype):
+    def body(*items):
+        handle = ops.EmptyTensorList(
+            element_shape=-1, max_num_elements=-1, element_dtype=items[0].dtype
+        )
+        for item in items:
+            handle = ops.TensorListPushBack(input_handle=handle, tensor=item)
+        return ops.TensorListConcatV2(
+            input_handle=handle, element_shape=-1, leading_dims=[], element_dtype=items[0].dtype
+        )
+
+    rng = np.random.default_rng(0)
+    check(body, *(random_array(rng, shape, np.dtype(dtype)) for shape in shapes))

@@ -12,8 +12,8 @@ from tensorlet._ext.script cimport (
     LARGEST_RECORDED, LoopFunction, Order, Script, Sizes, add_order, positions,
 )
 from tensorlet._ext.tensor cimport (
-    INT32, LIST, MAX_RANK, STRING, RESOURCE, UINT64, Call, Tensor, TensorList, extent, integer_at,
-    is_index, item_size, same_shape, share,
+    INT32, INT64, LIST, MAX_RANK, STRING, RESOURCE, UINT64, Call, Tensor, TensorList, extent,
+    integer_at, is_index, item_size, same_shape, share,
 )
 from tensorlet._ext.threads cimport charge
 
@@ -352,4 +352,41 @@ cdef class Stack(Kernel):
                 memset(outputs.data + row * size, 0, size)
             else:
                 memcpy(outputs.data + row * size, self.item(inputs, row).data, size)
+        return DONE
+
+
+cdef class Concat(Kernel):
+    """Joins the items along their first axis, and gives their lengths too."""
+
+    cdef int dtype
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        cdef int64_t index, size, rows = 0, count = (<TensorList*>inputs[0].data).length
+        cdef const Tensor* item = item_at(inputs[0], 0, self.dtype)
+        cdef Tensor declared, joined
+        if item == NULL or not item.rank or not read_shape(&declared, inputs[1]):
+            return DECLINED
+        joined = item[0]
+        joined.shape[0] = -1
+        for index in range(count):
+            item = item_at(inputs[0], index, self.dtype)
+            if item == NULL or not item.size or not matches(&joined, item.rank, item.shape):
+                return DECLINED
+            if not matches(&declared, item.rank, item.shape):
+                return DECLINED
+            rows += item.shape[0]
+        joined.shape[0] = rows
+        allocate(call, outputs, self.dtype, joined.rank, joined.shape)
+        allocate(call, outputs + 1, INT64, 1, &count)
+        charge(call, outputs.size * item_size(self.dtype) / 10.0)
+        cdef char* target = outputs.data
+        for index in range(count):
+            item = item_at(inputs[0], index, self.dtype)
+            size = item.size * item_size(self.dtype)
+            memcpy(target, item.data, size)
+            target += size
+            (<int64_t*>outputs[1].data)[index] = item.shape[0]
         return DONE

@@ -302,6 +302,7 @@ def _joined_shapes(element_shape: Sizes) -> tuple[Sizes, Sizes]:
 @op(
     f"TensorListConcatV2({_LIST}, {_SHAPE}, leading_dims: int64) {_JOINED}",
     shape=lambda _, element_shape, leading: _joined_shapes(_stated_shape(element_shape)),
+    native=lambda *, element_dtype: native.Concat(dtypes.number_of(element_dtype)),
 )
 def concat(
     handle: Array, element_shape: Array, leading: Array, *, element_dtype: DType
