@@ -61,6 +61,10 @@ def _cases(names, types, label="", **arguments):
 
 
 def _elementwise():
+    reals = (*REALS, "uint16", "uint32", "uint64")
+    numbers = (*reals, "complex64", "complex128")
+    partners = {"float32": "complex64", "float64": "complex128"}
+    partners |= {whole: part for part, whole in partners.items()}
     for op in map(registry.get, registry.families()):
         if (
             Trait.ELEMENTWISE in op.traits
@@ -68,17 +72,19 @@ def _elementwise():
             and "Xla" not in op.name
         ):
             names = [argument.name for argument in op.signature.inputs]
-            types = [name for name in NUMBERS if name in (op.types or ())] or ["bool"]
+            types = [name for name in numbers if name in (op.types or ())] or ["bool"]
             arguments = dict.fromkeys(names, X(SIZE))
             if op.name in ("Polygamma", "Zeta"):  # their orders are whole, or above one
                 arguments[names[0]] = 2.0
-            yield from _cases(op.name, types, **arguments)
-    for target in (*REALS, "bool"):
-        sources = [source for source in (*REALS, "bool") if source != target]
+            for dtype in types:
+                result = {"Tout": partners[dtype]} if "Tout" in op.signature.attrs else {}
+                yield Case(op.name, "", dtype, arguments | result)
+    for target in (*numbers, "bool"):
+        sources = [source for source in (*numbers, "bool") if source != target]
         yield from _cases("Cast", sources, f"to {target}", x=X(SIZE), DstT=target)
     yield from _cases("SelectV2", WIDTHS, condition=values(SIZE, "bool"), t=X(SIZE), e=X(SIZE))
-    yield from _cases("ClipByValue", REALS, t=X(SIZE), clip_value_min=X(), clip_value_max=X())
-    yield from _cases("AddN", NUMBERS, inputs=[X(SIZE)] * 3)
+    yield from _cases("ClipByValue", reals, t=X(SIZE), clip_value_min=X(), clip_value_max=X())
+    yield from _cases("AddN", numbers, inputs=[X(SIZE)] * 3)
     yield from _cases("BiasAdd", REALS, value=MATRIX, bias=X(COLUMNS))
     yield from _cases("TanhGrad SigmoidGrad SqrtGrad RsqrtGrad", FLOATS, y=X(SIZE), dy=X(SIZE))
     activations = "ReluGrad Relu6Grad LeakyReluGrad SoftplusGrad SoftsignGrad"
