@@ -75,6 +75,10 @@ ctypedef fused Narrow:
     uint16_t
     int16_t
 
+ctypedef fused Wide:
+    int32_t
+    int64_t
+
 cdef union Single:
     float value
     int32_t bits
@@ -152,6 +156,17 @@ cdef void saturate(cython.floating** operands, Sizes count, Sizes steps, Narrow*
         target[index] = <Narrow>min(max(<int32_t>source[index], low), low + levels - 1)
 
 
+cdef void to_unsigned(cython.floating** operands, Sizes count, Sizes _, Wide* __) noexcept nogil:
+    """By way of the signed integer, so that negative numbers wrap. The top bit is set apart."""
+    cdef const cython.floating* source = operands[0]
+    cdef Wide* target = <Wide*>operands[1]
+    cdef Wide top, least = <Wide>(<uint64_t>1 << (8 * sizeof(Wide) - 1))
+    cdef Py_ssize_t index
+    for index in range(count[0]):
+        top = least & -<Wide>(source[index] >= -<cython.floating>least)
+        target[index] = <Wide>(source[index] + <cython.floating>top) | top
+
+
 cdef void is_nonzero(Source** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
     cdef const Source* source = operands[0]
     cdef uint8_t* target = <uint8_t*>operands[1]
@@ -161,7 +176,6 @@ cdef void is_nonzero(Source** operands, Sizes count, Sizes steps, void* _) noexc
 
 
 cdef LoopFunction cast_to(int target, Source* _) noexcept:
-    cdef bint wraps = not (Source is float or Source is double)
     if target == BOOL:
         return <LoopFunction>is_nonzero[Source]
     if Source is float or Source is double:
@@ -173,13 +187,17 @@ cdef LoopFunction cast_to(int target, Source* _) noexcept:
             return <LoopFunction>saturate[Source, uint16_t]
         if target == INT16:
             return <LoopFunction>saturate[Source, int16_t]
+        if target == UINT32:
+            return <LoopFunction>to_unsigned[Source, int32_t]
+        if target == UINT64:
+            return <LoopFunction>to_unsigned[Source, int64_t]
     if target in (INT8, UINT8):
         return <LoopFunction>cast[Source, int8_t]
     if target in (INT16, UINT16):
         return <LoopFunction>cast[Source, int16_t]
-    if target == INT32 or (target == UINT32 and wraps):
+    if target in (INT32, UINT32):
         return <LoopFunction>cast[Source, int32_t]
-    if target == INT64 or (target == UINT64 and wraps):
+    if target in (INT64, UINT64):
         return <LoopFunction>cast[Source, int64_t]
     if target == FLOAT32:
         return <LoopFunction>cast[Source, float]

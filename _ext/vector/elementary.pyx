@@ -1,20 +1,20 @@
 """Loops for the functions that NumPy vectorises only on some processors, or only in their domains.
 
-Those on float32 are within 4 ULP, and erfc within 8.
+Those on float32 are within 4 ULP, and erf and erfc within 8.
 """
 
-from libc.math cimport M_PI
+from libc.math cimport M_2_SQRTPI, M_PI
 
 from tensorlet._ext.kernels.numeric.elementwise cimport ElementLoop, make_loop
 from tensorlet._ext.script cimport Sizes
 from tensorlet._ext.tensor cimport FLOAT32, FLOAT64
 from tensorlet._ext.vector cimport doubles
-from tensorlet._ext.vector.doubles cimport dvec, from_vec, to_vec
+from tensorlet._ext.vector.doubles cimport dbits, dvec, from_vec, to_vec
 from tensorlet._ext.vector.functions cimport (
     absolute, bounded_expm1, cubic, exp, log1p, with_sign,
 )
 from tensorlet._ext.vector.lanes cimport (
-    LANES, bits, choose, equal, ivec, larger, less, load_up_to, root, splat, store, vec,
+    LANES, bits, choose, equal, ivec, lane_bits, larger, less, load_up_to, root, splat, store, vec,
 )
 
 cdef enum:
@@ -26,6 +26,7 @@ cdef enum:
     SIN
     COS
     TANH
+    ERF
     ERFC
     ARCTANH
     ARCSIN
@@ -88,17 +89,42 @@ cdef inline dvec erfc_series(dvec q) noexcept nogil:
     return sums[0]
 
 
-cdef inline dvec erfc(dvec x) noexcept nogil:
+cdef inline dvec far_erfc(dvec size) noexcept nogil:
     """The square is taken in two parts, of which the larger is exact."""
-    cdef dvec one = doubles.splat(1), size = doubles.absolute(x)
+    cdef dvec one = doubles.splat(1)
     size = doubles.choose(doubles.less(doubles.splat(28), size), doubles.splat(28), size)
     cdef dvec t = size / (size + doubles.splat(4))
     cdef dvec head = doubles.from_bits(doubles.bits(size) >> 27 << 27)
     cdef dvec tail = (head - size) * (head + size)
     cdef dvec scale = one + tail * (doubles.splat(0.5) + tail * doubles.splat(1.0 / 6))
     scale = (one + tail * scale) / (one + size + size)
-    cdef dvec result = (scale + scale * t * erfc_series(t + t - one)) * doubles.exp(-head * head)
-    return doubles.choose(doubles.less(x, doubles.splat(0)), one + one - result, result)
+    return (scale + scale * t * erfc_series(t + t - one)) * doubles.exp(-head * head)
+
+
+cdef inline dvec near_erf(dvec x) noexcept nogil:
+    """By Taylor's series, for |x| up to one."""
+    cdef dvec square = x * x, even = doubles.splat(0), odd = even
+    cdef double factorial = 6402373705728000.0  # of 18
+    cdef int n
+    for n in range(18, 0, -2):
+        even = even * (square * square) + doubles.splat(M_2_SQRTPI / (factorial * (2 * n + 1)))
+        odd = odd * (square * square) + doubles.splat(M_2_SQRTPI * n / (factorial * (2 * n - 1)))
+        factorial /= n * (n - 1)
+    return x * (doubles.splat(M_2_SQRTPI) - square * (odd - square * even))
+
+
+cdef inline dvec erf(dvec x, bint is_complement) noexcept nogil:
+    cdef dvec one = doubles.splat(1), size = doubles.absolute(x)
+    cdef dvec near = one - near_erf(x) if is_complement else near_erf(x)
+    cdef dbits is_near = doubles.less(size, one)
+    if not lane_bits(doubles.as_ivec(~is_near)):
+        return near
+    cdef dvec far = far_erfc(size)
+    if is_complement:
+        far = doubles.choose(doubles.less(x, one), one + one - far, far)
+    else:
+        far = doubles.with_sign(one - far, x)
+    return doubles.choose(is_near, near, far)
 
 
 cdef inline vec on_singles(int function, vec x, vec y) noexcept nogil:
@@ -126,8 +152,8 @@ cdef inline dvec on_doubles(int function, dvec x, dvec y) noexcept nogil:
         return doubles.log1p(x)
     if function in (SIN, COS):
         return doubles.near_sine(x, function == COS)
-    if function == ERFC:
-        return erfc(x)
+    if function in (ERF, ERFC):
+        return erf(x, function == ERFC)
     if function == TANH:
         return doubles.tanh(x)
     return doubles.atanh(x) if function == ARCTANH else doubles.atan2(x, y)
@@ -171,7 +197,7 @@ cdef dict BOTH = {
     "sign": SIGN, "expm1": EXPM1, "arctanh": ARCTANH, "arctan": ARCTAN, "arctan2": ARCTAN2,
 }
 cdef dict SINGLES = {"arcsin": ARCSIN, "arccos": ARCCOS}
-cdef dict DOUBLES = {"exp": EXP, "log": LOG, "log1p": LOG1P, "tanh": TANH, "erfc": ERFC}
+cdef dict DOUBLES = {"exp": EXP, "log": LOG, "log1p": LOG1P, "tanh": TANH, "erf": ERF, "erfc": ERFC}
 
 # By the dtype's number and the name of NumPy's ufunc.
 LOOPS = {(FLOAT32, name): loop_for(each) for name, each in (BOTH | SINGLES).items()}

@@ -67,7 +67,7 @@ def _own_loop(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
         from tensorlet.ops.shortcuts import shortened  # which imports this module
 
         return shortened(ufunc, dtype)
-    if dtype.kind == "f" and name.startswith(("exp", "log", "tanh", "arc", "sign", "erfc")):
+    if dtype.kind == "f" and name.startswith(("exp", "log", "tanh", "arc", "sign", "erf")):
         from tensorlet._ext.vector import elementary
 
         return elementary.LOOPS.get((dtypes.number_of(dtype), name))
@@ -133,13 +133,6 @@ class Term(NDArrayOperatorsMixin):
             return self._part("real").astype(dtype)
         if FLOAT32 not in (dtype, self.dtype) and (is_half(dtype) or is_half(self.dtype)):
             return self.astype(FLOAT32).astype(dtype)
-        if self.dtype.kind == "f" and dtype == np.uint32:
-            return self.astype(np.int64).astype(dtype)
-        if self.dtype.kind == "f" and dtype == np.uint64:
-            top = 2**63  # most processors convert only to signed integers
-            low = np.where(self >= top, self - top, self).astype(np.int64).astype(dtype)
-            result: Term = low | np.where(self >= top, np.uint64(top), np.uint64(0))
-            return result
         return Term(dtype, casts.cast_loop(*map(dtypes.number_of, (self.dtype, dtype))), self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

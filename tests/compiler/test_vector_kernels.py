@@ -309,12 +309,14 @@ def test_accuracy_in_float64(op):
         assert_within(1 if op in ("Exp", "Log") else 3, natively(op, x=x), FUNCTIONS[op](x))
 
 
-def test_erfc_in_float64():
+@pytest.mark.parametrize(("op", "exact"), [("Erf", math.erf), ("Erfc", math.erfc)])
+def test_error_functions_in_float64(op, exact):
     x = np.random.default_rng(0).uniform(-1, 1, 30_000) * np.repeat([1e-3, 2, 30], 10_000)
-    x = np.concatenate([x, [0, np.inf, -np.inf, np.nan, 1e300]])
-    got = natively("Erfc", x=x)
-    assert_within(6, got, np.array(list(map(math.erfc, x))))  # SciPy's rounds the square
-    assert got[-5:-2].tolist() == [1, 0, 2]
+    x = np.concatenate([x, [np.nan, 1, -1, 0, -0.0, np.inf, -np.inf, 1e300]])
+    got = natively(op, x=x)
+    want = np.array(list(map(exact, x)))  # SciPy's erfc rounds the square
+    assert_within(8, got, want)
+    np.testing.assert_array_equal(got[-5:], want[-5:])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -205,7 +205,6 @@ def test_tables_keep_the_accuracy_of_their_functions(name, dtype, tolerance):
         want = op.kernel(x.astype(np.float64)).astype(dtype)
     got = call_op(name, {"x": x})
     np.testing.assert_allclose(got, want, rtol=tolerance, atol=np.finfo(dtype).tiny)
-    assert name != "Erf" or np.nanmax(abs(got)) == 1
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-7), ("float64", 1e-13)])

@@ -53,7 +53,7 @@ _unary("Asinh(x: T) -> y: T")(np.arcsinh)
 _unary("Acosh(x: T) -> y: T")(np.arccosh)
 _unary("Atanh(x: T) -> y: T")(np.arctanh)
 _special = functools.partial(_unary, types=dtypes.FLOATS, widen=True)
-_special("Erf(x: T) -> y: T", loop=maps.ERF, loops=loops.from_table(ufuncs.erf))(ufuncs.erf)
+_special("Erf(x: T) -> y: T", loop=maps.ERF)(ufuncs.erf)
 _special("Erfc(x: T) -> y: T", loop=maps.ERFC)(ufuncs.erfc)
 
 _symmetric("Add(x: T, y: T) -> z: T", types=dtypes.NUMBERS | {"string"})(np.add)
