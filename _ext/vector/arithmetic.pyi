@@ -1,3 +1,6 @@
 from tensorlet._ext.kernels.numeric.elementwise import ElementLoop
 
+class FloatPower(ElementLoop):
+    def __init__(self, general: ElementLoop, is_wide: bool) -> None: ...
+
 def loop(name: str, dtype: int) -> ElementLoop | None: ...

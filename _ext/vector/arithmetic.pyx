@@ -1,10 +1,10 @@
-"""Elementwise loops that NumPy leaves scalar, written so that the compiler vectorises them.
+"""Elementwise loops that NumPy leaves scalar or narrow, written for the compiler to vectorise.
 
 Choices are made by masks, since a branch around float arithmetic would prevent that.
 """
 
 cimport cython
-from libc.math cimport NAN, copysign, fabs, fma
+from libc.math cimport INFINITY, NAN, copysign, fabs, fma, sqrt, sqrtf
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -52,6 +52,10 @@ cdef enum:  # operations. Those that divide are DIVIDE and a set of the flags be
     MINIMUM = 17
     LEFT_SHIFT = 18
     RIGHT_SHIFT = 19
+    ADD = 20  # from here on, only for float64
+    SUBTRACT = 21
+    MULTIPLY = 22
+    QUOTIENT = 23
 
 cdef enum:
     BATCH = 512  # elements
@@ -119,6 +123,11 @@ cdef inline Number combined(int operation, Number x, Number y) noexcept nogil:
         return x if (x > y) | is_nan else y
     if operation == MINIMUM:
         return x if (x < y) | is_nan else y
+    if Number is double:
+        if operation >= MULTIPLY:
+            return x * y if operation == MULTIPLY else x / y
+        if operation >= ADD:
+            return x + y if operation == ADD else x - y
     if Number in cython.floating:
         return float_rest(x, y)
     else:
@@ -180,6 +189,64 @@ cdef void combine(Number** operands, Sizes count, Sizes steps, void* data) noexc
         combine_all(DIVIDE | flags, operands, count[0], steps)
 
 
+cdef void combine_doubles(double** operands, Sizes count, Sizes steps, void* data) noexcept nogil:
+    cdef int operation = <size_t>data
+    if operation == ADD:
+        combine_all(ADD, operands, count[0], steps)
+    elif operation == SUBTRACT:
+        combine_all(SUBTRACT, operands, count[0], steps)
+    elif operation == MULTIPLY:
+        combine_all(MULTIPLY, operands, count[0], steps)
+    else:
+        combine_all(QUOTIENT, operands, count[0], steps)
+
+
+cdef void take_roots(double** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
+    cdef const double* source = operands[0]
+    cdef double* target = operands[1]
+    cdef Py_ssize_t index
+    if steps[0]:
+        for index in range(count[0]):
+            target[index] = sqrt(source[index])
+    else:
+        for index in range(count[0]):
+            target[index] = sqrt(source[0])
+
+
+cdef void raise_floats(
+    cython.floating** operands, Sizes count, Sizes steps, void* general
+) noexcept nogil:
+    if steps[1] or not steps[0] or operands[1][0] != 0.5:
+        (<ElementLoop>general).function(
+            <char**>operands, count, steps, (<ElementLoop>general).data
+        )
+        return
+    cdef const cython.floating* source = operands[0]
+    cdef cython.floating* target = operands[2]
+    cdef cython.floating x, zero = 0, infinity = INFINITY
+    cdef Py_ssize_t index
+    for index in range(count[0]):
+        # Unlike roots, powers of -0 and of minus infinity are positive.
+        x = source[index] + zero
+        x = infinity if x == -infinity else x
+        if cython.floating is float:
+            target[index] = sqrtf(x)
+        else:
+            target[index] = sqrt(x)
+
+
+cdef class FloatPower(ElementLoop):
+    """Takes square roots for a single exponent of a half, and otherwise runs a general loop."""
+
+    cdef ElementLoop general
+
+    def __init__(self, ElementLoop general not None, bint is_wide):
+        self.general, self.data, self.nanoseconds = general, <void*>general, general.nanoseconds
+        self.function = <LoopFunction>raise_floats[float]
+        if is_wide:
+            self.function = <LoopFunction>raise_floats[double]
+
+
 cdef void power(Bits** operands, Sizes count, Sizes steps, void* _) noexcept nogil:
     """By squaring, with a pass over a batch for each bit that some exponent has."""
     cdef Bits squares[BATCH]
@@ -235,7 +302,18 @@ cdef dict OPERATIONS = {
 }
 
 
+cdef dict ON_DOUBLES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "divide": QUOTIENT}
+
+
 cdef ElementLoop loop_for(str name, Number* _):
+    cdef ElementLoop loop
+    if Number is double:
+        if name == "sqrt":
+            return make_loop(<LoopFunction>take_roots, 0.6)
+        if name in ON_DOUBLES:
+            loop = make_loop(<LoopFunction>combine_doubles, 0.4 if name == "divide" else 0.15)
+            loop.data = <void*><size_t><int>ON_DOUBLES[name]
+            return loop
     if Number in cython.floating:
         if name not in ("maximum", "minimum", "fmod"):
             return None
@@ -246,7 +324,7 @@ cdef ElementLoop loop_for(str name, Number* _):
             return make_loop(<LoopFunction>count_ones[Number], 0.05 * sizeof(Number))
     cdef int operation = OPERATIONS[name]
     cdef double nanoseconds = 0.7 if operation & DIVIDE else 0.02 * sizeof(Number)
-    cdef ElementLoop loop = make_loop(<LoopFunction>combine[Number], nanoseconds)
+    loop = make_loop(<LoopFunction>combine[Number], nanoseconds)
     loop.data = <void*><size_t>operation
     return loop
 
@@ -255,6 +333,7 @@ def loop(str name, int dtype):
     """Divisors must not be zero, nor exponents negative.
 
     Floats have only "maximum", "minimum", and an "fmod" that leaves NaN for a `Patched` loop.
+    Float64 has the four basic operations and "sqrt" too.
     """
     if name in ("power", "count_ones"):
         dtype = {INT8: UINT8, INT16: UINT16, INT32: UINT32, INT64: UINT64}.get(dtype, dtype)

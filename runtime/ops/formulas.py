@@ -24,6 +24,7 @@ _SINGLE_LOOPS = {
     "log": maps.LOG, "log1p": maps.LOG1P, "sin": maps.SIN, "cos": maps.COS,
 }  # fmt: skip
 _AS_EXTREMES = {"logical_and": "minimum", "logical_or": "maximum"}
+_BASIC_UFUNCS = {"add", "subtract", "multiply", "divide", "sqrt"}
 _CHEAP_UFUNCS = {"add", "subtract", "multiply", "maximum", "minimum", "floor", "rint", "absolute"}
 
 
@@ -59,8 +60,12 @@ def _own_loop(ufunc: np.ufunc, dtype: DType) -> ElementLoop | None:
         return _SINGLE_LOOPS[name]
     if dtype == dtypes.BOOL and name in _AS_EXTREMES:
         return arithmetic_loop(_AS_EXTREMES[name], np.dtype(np.uint8))
-    if name in ("maximum", "minimum"):
+    if name in ("maximum", "minimum") or (dtype == dtypes.FLOAT64 and name in _BASIC_UFUNCS):
         return arithmetic_loop(name, dtype)
+    if name == "power" and dtype.kind == "f" and (general := numpy_loop(ufunc, [dtype] * 2, dtype)):
+        from tensorlet._ext.vector.arithmetic import FloatPower
+
+        return FloatPower(general, is_wide=dtype == dtypes.FLOAT64)
     if dtype.kind == "c" and (loop := complex_loop(name, dtype.itemsize // 2)):
         return loop
     if dtype.kind == "c" or name in ("fmod", "sin", "cos"):

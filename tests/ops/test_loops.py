@@ -161,3 +161,14 @@ def test_triangular_systems_wider_than_a_strip(dtype):
     for lower, adjoint, width in itertools.product([False, True], [False, True], [1, 65, 150]):
         rhs = random_array(rng, (2, 70, width), dtype)
         check_op("MatrixTriangularSolve", matrix=matrices, rhs=rhs, lower=lower, adjoint=adjoint)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [0.5, 1.5])
+def test_powers_of_special_values(dtype, exponent):
+    x = dtype([-np.inf, -1, -0.0, 0, 1e-40, 2, np.inf, np.nan] * 5)
+    got = tl.function(tl.raw_ops.Pow)(x=x, y=np.array(exponent, dtype))
+    with np.errstate(all="ignore"):
+        want = np.power(x, np.full_like(x, exponent))
+    np.testing.assert_allclose(got, want, 1e-6)
+    assert not np.signbit(got[x == 0]).any()
