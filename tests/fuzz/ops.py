@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fuzz import handles, hostile, layers
+from fuzz import handles, hostile, layers, sampled
 from tensorlet._ext.executor import Limits
 from tensorlet.compiler import compile_plan
 from tensorlet.compiler.canonical.contractions import PRODUCTS
@@ -81,15 +81,17 @@ def prepare(folder):
     weights = [8 if name in _FUSED else 6 if registry.get(name).native else 1 for name in names]
 
     def make_trial(rng):
-        if rng.random() < 0.2:
-            return _drawn_trial(rng, *rng.choice([layers, layers, handles]).draw(rng))
+        if rng.random() < 0.3:
+            return drawn_trial(
+                rng, *rng.choice([layers, layers, sampled, sampled, handles]).draw(rng)
+            )
         (name,) = rng.choices(names, weights)
         return mutated_trial(rng, Call(name, *pickle.loads(rng.choice(recorded[name]))))
 
     return make_trial
 
 
-def _drawn_trial(rng, name, inputs, attrs):
+def drawn_trial(rng, name, inputs, attrs):
     attrs = registry.get(name).signature.complete(attrs, list(map(_dtype_of, inputs)))
     call = Call(name, inputs, attrs)
     return mutated_trial(rng, call) if rng.random() < 0.5 else partial(run, call, rng.random())

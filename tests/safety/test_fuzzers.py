@@ -1,4 +1,4 @@
-"""The first trials of the file fuzzers, and what the fuzzers have found."""
+"""The first trials of the fuzzers, and what they have found."""
 
 import collections
 import contextlib
@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from crafted import FLOAT, constant, frozen, node
-from fuzz import archives, checkpoints, forests, graphs, modules, tokenizers
+from fuzz import archives, checkpoints, forests, graphs, modules, ops, sampled, tokenizers
 from served import batch
 
 import tensorlet as tl
@@ -134,3 +134,13 @@ def test_an_object_that_calls_itself(served_folder, tmp_path):
 
     with pytest.raises(tl.errors.DataLossError, match="__call__"):
         load_changed(served_folder, tmp_path, point_at_the_root)
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_damaged_windows_and_patterns_give_results_or_one_of_our_errors():
+    accepted = 0
+    for rng in map(random.Random, range(300)):
+        with contextlib.suppress(tl.errors.OpError):
+            ops.drawn_trial(rng, *sampled.draw(rng))()
+            accepted += 1
+    assert 150 < accepted < 300
