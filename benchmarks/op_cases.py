@@ -182,6 +182,15 @@ def _moves():
     yield from _cases("Diag", SINGLE, diagonal=X(ROWS))
     band = {"input": X(128, 64, 64), "k": [-8, 8], "padding_value": X()}
     yield from _cases("MatrixDiagPartV3", SINGLE, **band)
+    band = {"diagonal": X(128, 17, 64), "k": [-8, 8]}
+    yield from _cases("MatrixSetDiagV3", SINGLE, input=X(128, 64, 64), **band)
+    yield from _cases("MatrixDiagV3", SINGLE, **band, num_rows=-1, num_cols=-1, padding_value=X())
+    yield from _cases("Fill", WIDTHS, dims=np.int32(whole), value=X())
+    yield from _cases("ZerosLike OnesLike", WIDTHS, x=MATRIX)
+    yield from _cases("Range", ["int32"], start=np.array(0, np.int32), limit=SIZE, delta=1)
+    yield from _cases("LinSpace", WIDE, start=X(), stop=X(), num=SIZE)
+    yield from _cases("InplaceUpdate InplaceAdd", SINGLE, x=MATRIX, i=rows, v=MATRIX)
+    yield from _cases("UniqueV2", ["int32"], x=X(SIZE // 16, 2), axis=[0])
 
 
 def _segments():
@@ -238,6 +247,17 @@ def _segments():
     rows = {"row_partition_tensors": splits, "row_partition_types": ["ROW_SPLITS"]}
     padded = {"shape": [-1, 20], "values": X(SIZE // 4), "default_value": X()}
     yield from _cases("RaggedTensorToTensor", SINGLE, **padded, **rows)
+    sets = {**sparse("set1_"), **sparse("set2_"), "set_operation": "union"}
+    yield from _cases("SparseToSparseSetOperation", ["int32"], **sets)
+    crossed = {"dense_inputs": [X(4096, 4)] * 2, "indices": [], "values": [], "shapes": []}
+    yield from _cases("SparseCrossV2", TEXT, **crossed, sep="_X_")
+    yield from _cases(
+        "SparseFillEmptyRowsGrad", SINGLE, reverse_index_map=np.arange(SIZE), grad_values=X(SIZE)
+    )
+    both = {"a_indices": at, "b_indices": at[::2].copy(), "sum_indices": at}
+    yield from _cases("SparseAddGrad", SINGLE, backprop_val_grad=X(len(at)), **both)
+    counted = {"indices": at, "values": below(99, len(at)), "dense_shape": shape, "size": 99}
+    yield from _cases("SparseBincount", SINGLE, **counted, weights=X(len(at)))
     yield from _cases("RaggedRange", ["int32"], starts=0, limits=X(4096), deltas=1)
 
 
@@ -255,6 +275,18 @@ def _layers():
     yield from _cases("AvgPool3DGrad", SINGLE, orig_input_shape=list(solid), grad=halved, **volume)
     forward = {"orig_input": solid, "orig_output": halved}
     yield from _cases("MaxPool3DGrad", SINGLE, **forward, grad=halved, **volume)
+    forward = {"orig_input": IMAGES, "orig_output": pooled}
+    yield from _cases("MaxPoolGradGrad", SINGLE, **forward, grad=IMAGES, **window)
+    places = {"input": IMAGES, "argmax": below(64 * 64 * 32, *pooled, dtype=np.int64)}
+    yield from _cases("MaxPoolGradWithArgmax", SINGLE, **places, grad=pooled, **window)
+    cubes = {"ksizes": volume["ksize"], "strides": volume["strides"], "padding": "SAME"}
+    yield from _cases("ExtractVolumePatches", SINGLE, input=solid, **cubes)
+    edges = dict.fromkeys(["row_pooling_sequence", "col_pooling_sequence"], np.arange(0, 65, 2))
+    edges["out_backprop"] = pooled
+    images = values(IMAGES, "float32")  # TensorFlow checks the maxima that it is given
+    forward = {"orig_input": images, "orig_output": images.reshape(4, 32, 2, 32, 2, 32).max((2, 4))}
+    yield from _cases("FractionalMaxPoolGrad", SINGLE, **forward, **edges)
+    yield from _cases("FractionalAvgPoolGrad", SINGLE, orig_input_tensor_shape=sizes, **edges)
     ratio = {"value": IMAGES, "pooling_ratio": [1, 1.44, 1.44, 1]}
     yield from _cases("FractionalMaxPool FractionalAvgPool", WIDE, **ratio)
     steps = {"strides": [1] * 4, "padding": "SAME"}
@@ -278,6 +310,12 @@ def _layers():
     yield from _cases("QuantizeAndDequantizeV2", WIDE, input=IMAGES, input_min=X(), input_max=X())
     yield from _cases("QuantizeAndDequantizeV4", WIDE, input=IMAGES, input_min=X(), input_max=X())
     yield from _cases("FakeQuantWithMinMaxArgsGradient", SINGLE, gradients=IMAGES, inputs=IMAGES)
+    ends = {"min": 0.2, "max": 0.8}
+    yield from _cases(
+        "FakeQuantWithMinMaxVarsGradient", SINGLE, gradients=IMAGES, inputs=IMAGES, **ends
+    )
+    saved = dict.fromkeys(["scale", *(f"reserve_space_{n}" for n in "123")], terms["scale"])
+    yield from _cases("FusedBatchNormGradV3", FLOATS, y_backprop=IMAGES, x=IMAGES, **saved)
     yield from _cases("QuantizeV2", SINGLE, input=IMAGES, min_range=0.0, max_range=1.0, T="quint8")
 
 
@@ -295,6 +333,18 @@ def _products():
         yield from _cases(f"{forward}BackpropFilter", FLOATS, **to_filter, **back)
     volume = {"input": X(1, 16, 16, 16, 16), "filter": X(3, 3, 3, 16, 16), "strides": [1] * 5}
     yield from _cases("Conv3D", FLOATS, **volume, padding="SAME")
+    solid, weights = volume.pop("input"), volume.pop("filter")
+    back = {"out_backprop": solid, "padding": "SAME", **volume}
+    yield from _cases(
+        "Conv3DBackpropInputV2", WIDE, input_sizes=list(solid), filter=weights, **back
+    )
+    yield from _cases(
+        "Conv3DBackpropFilterV2", WIDE, input=solid, filter_sizes=list(weights), **back
+    )
+    for equation in "bij,bjk->bik", "bij,bij->b", "bij,bkj->ik":
+        yield from _cases(
+            "Einsum", (*WIDE, "int32"), equation, inputs=[X(64, 64, 64)] * 2, equation=equation
+        )
 
 
 def _sequences():
@@ -305,6 +355,14 @@ def _sequences():
     yield from _cases("CTCLoss", SINGLE, **scores, **labels)
     spectra = {"spectrogram": X(1, 1000, 257), "sample_rate": 16000}
     yield from _cases("Mfcc", SINGLE, **spectra)
+    cell = {"x": X(64, 16, 128), "w": X(256, 512), "b": X(512), "seq_len_max": 64}
+    cell |= dict.fromkeys(["cs_prev", "h_prev"], X(16, 128)) | dict.fromkeys(
+        ["wci", "wcf", "wco"], X(128)
+    )
+    yield from _cases("BlockLSTM", SINGLE, **cell)
+    yield from _cases("IsotonicRegression", SINGLE, input=X(256, 256))
+    sound = tl.raw_ops.EncodeWav(audio=values((SIZE, 1), "float32"), sample_rate=16000)
+    yield from _cases("DecodeWav", TEXT, contents=np.array(sound, object))
     yield from _cases("EncodeWav", SINGLE, audio=X(SIZE, 1), sample_rate=16000)
 
 
@@ -317,6 +375,9 @@ def _images():
     boxes = {"boxes": values((64, 4), "float32"), "box_ind": below(4, 64), "crop_size": [32, 32]}
     yield from _cases("CropAndResize", REALS, image=PHOTOS, **boxes)
     turn = {"transforms": [[0.9, 0.1, 3, -0.1, 0.9, 5, 0, 0]], "output_shape": [224, 224]}
+    shrunk = {"grads": X(4, 112, 112, 3), "original_image": PHOTOS, **affine}
+    del shrunk["size"]
+    yield from _cases("ScaleAndTranslateGrad", SINGLE, **shrunk)
     for method in ("NEAREST", "BILINEAR"):
         warp = {"images": PHOTOS, "fill_value": 0.0, "interpolation": method, **turn}
         yield from _cases("ImageProjectiveTransformV3", ("float32", "uint8"), method, **warp)
@@ -358,9 +419,17 @@ def _algebra():
     yield from _cases("Eig", SINGLE, "large", input=X(128, 128), Tout="complex64")
     yield from _cases("Eig", SINGLE, "small", input=X(1024, 8, 8), Tout="complex64")
     yield from _cases("TridiagonalSolve", WIDE, diagonals=X(64, 3, 1024), rhs=X(64, 1024, 2))
+    bands = dict.fromkeys(["superdiag", "maindiag", "subdiag"], X(64, 1, 1024))
+    yield from _cases("TridiagonalMatMul", WIDE, **bands, rhs=X(64, 1024, 8))
+    yield from _cases(
+        "MatrixSolveLs", SINGLE, matrix=X(512, 128), rhs=X(512, 8), l2_regularizer=0.1
+    )
     yield from _cases("Cross", WIDE, a=PHOTOS, b=PHOTOS)
     yield from _cases("FFT IFFT FFT2D", ("complex64", "complex128"), input=X(256, 512))
     yield from _cases("RFFT", SINGLE, input=MATRIX, fft_length=[COLUMNS])
+    yield from _cases(
+        "RFFT", ["float64"], input=MATRIX, fft_length=[COLUMNS], Tcomplex="complex128"
+    )
     yield from _cases("IRFFT", ["complex64"], input=X(ROWS, 257), fft_length=[COLUMNS])
     yield from _cases("FFT3D", ["complex64"], input=X(32, 64, 64))
     yield from _cases("FFT", ["complex64"], "uneven", input=X(256, 600))
@@ -378,6 +447,11 @@ def _chance():
             draws, [dtype], shape=np.int32([SIZE]), seed=np.int32([1, 2]), dtype=dtype
         )
     yield from _cases("RandomUniformInt", ["int32"], shape=[SIZE], minval=0, maxval=99)
+    bounds = {"seed": np.int32([1, 2]), "minval": X(), "maxval": 100}
+    yield from _cases("StatelessRandomUniformInt", ["int32"], shape=[SIZE], **bounds)
+    classes = {"true_classes": below(SIZE, 256, 1, dtype=np.int64), "range_max": SIZE}
+    samplers = "UniformCandidateSampler LogUniformCandidateSampler"
+    yield from _cases(samplers, ["int64"], **classes, num_true=1, num_sampled=8192, unique=True)
     yield from _cases("RandomShuffle", SINGLE, value=X(SIZE))
     yield from _cases("Multinomial", SINGLE, logits=X(16, 32768), num_samples=1)
     yield from _cases("RandomGamma", SINGLE, shape=[SIZE // 64], alpha=X(8))
@@ -419,6 +493,25 @@ def _text():
     yield from _cases("Fingerprint", TEXT, data=words, method="farmhash64")
     encodings = {"input_encoding": "UTF-8", "output_encoding": "UTF-16-BE"}
     yield from _cases("UnicodeTranscode", TEXT, input=words, **encodings)
+    yield from _cases("StringToHashBucket", TEXT, string_tensor=words, num_buckets=1000)
+    yield from _cases("StringToHashBucketStrong", TEXT, input=words, num_buckets=1000, key=[1, 2])
+    yield from _cases("StringSplit", TEXT, input=words, delimiter=" ")
+    grams = {"separator": " ", "ngram_widths": [2], "left_pad": "", "right_pad": "", "pad_width": 0}
+    splits = np.arange(0, 50_001, 10)
+    yield from _cases(
+        "StringNGrams",
+        TEXT,
+        data=words,
+        data_splits=splits,
+        **grams,
+        preserve_short_sequences=False,
+    )
+    ids = {"segment_ids": below(5000, 50_000), "num_segments": 5000}
+    yield from _cases("UnsortedSegmentJoin", TEXT, inputs=words, **ids)
+    yield from _cases(
+        "UnicodeEncode", ["int32"], input_values=words, input_splits=splits, output_encoding="UTF-8"
+    )
+    yield from _cases("AsString", ["float64"], input=words)
     yield from _cases("UnicodeScript", ["int32"], input=X(SIZE))
     yield from _cases("RegexReplace", TEXT, input=words, pattern=r"(\w+) of", rewrite=r"<\1>")
     for label, pattern in (("class", r"\d+"), ("general", r"([a-z]+)\d+|of$")):

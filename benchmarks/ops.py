@@ -23,7 +23,7 @@ import tensorlet as tl
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-REPEATS, ENOUGH_SECONDS = 5, 0.02
+REPEATS, ENOUGH_SECONDS = 20, 0.02  # the first calls may find the other threads asleep
 cached_values = functools.lru_cache(64)(values)
 
 

@@ -1,6 +1,7 @@
 """Reads the small inputs that steer an op, and checks indices."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -68,6 +69,14 @@ def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
         raise InvalidArgumentError(
             f"{name}{place or ''} = {indices[tuple(place)]} is not in [0, {limit})"
         )
+
+
+def are_exact_as_doubles(factors: Sequence[Array], terms: int) -> bool:
+    """Whether they are integers, for which BLAS has nothing, and float64 holds sums of products."""
+    if factors[0].dtype.kind not in "iu":
+        return False
+    largest = (max(-int(x.min(initial=0)), int(x.max(initial=1))) for x in factors)
+    return math.prod(largest) * terms < 1 << 53
 
 
 def zeros(shape: tuple[int, ...], dtype: DType) -> Array:

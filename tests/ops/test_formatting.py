@@ -42,12 +42,13 @@ def test_as_string_extremes(fill):
 
 
 @pytest.mark.parametrize("precision", [-1, 0, 1, 2, 12, 13])
-def test_singles_round_as_printf_does(precision):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_round_as_printf_does(precision, dtype):
     rng = np.random.default_rng(0)
-    ties = np.arange(-300, 300) / 256
-    spread = rng.standard_normal(500) * 10.0 ** rng.integers(-14, 6, 500)
+    ties = (np.arange(-300, 300) / [[256], [20], [200], [2e6], [2e12]]).ravel()
+    spread = rng.standard_normal(500) * 10.0 ** rng.integers(-14, 3, 500)
     for numbers in [*ties, *spread, -0.0], [1, 9.9e11], [1, 3e38], [1, np.nan]:
-        check_op("AsString", input=np.float32(numbers), precision=precision)
+        check_op("AsString", input=dtype(numbers), precision=precision)
 
 
 @given(seeds, shapes(max_rank=3), st.sampled_from(TYPES), st.sampled_from([3, 1, -1]))

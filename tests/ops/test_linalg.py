@@ -131,3 +131,9 @@ def test_main_diagonals(seed, batch, height, width, lower, upper):
     check_op("MatrixSetDiag", input=matrix, diagonal=-diagonal)
     check_op("DiagPart", input=check_op("Diag", diagonal=diagonal))
     check_op("MatrixBandPart", input=matrix, num_lower=lower, num_upper=upper)
+
+
+@pytest.mark.parametrize("largest", [100, 2**31])
+def test_integer_einsums_wrap_around(largest):
+    inputs = list(np.random.default_rng(0).integers(-largest, largest, (2, 3, 4, 5), np.int32))
+    check_op("Einsum", inputs=inputs, equation="bij,bkj->ik")

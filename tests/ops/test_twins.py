@@ -81,6 +81,12 @@ CALLS = [
     ("Dilation2DBackpropFilter", [IMAGES, normal(2, 2, 2), -IMAGES], WINDOW | {"rates": [1] * 4}),
     ("MaxPoolGrad", [np.float64(IMAGES)] * 3, WINDOW | {"ksize": [1, 2, 3, 1]}),
     ("AvgPoolGrad", [SIZES, np.float64(IMAGES)], WINDOW | {"ksize": [1, 2, 3, 1]}),
+    ("MaxPoolGradGrad", [IMAGES, IMAGES, -IMAGES], WINDOW | {"ksize": [1, 2, 3, 1]}),
+    (
+        "DepthwiseConv2dNativeBackpropFilter",
+        [np.float64(IMAGES), np.int32([2, 3, 2, 1]), np.float64(IMAGES)],
+        WINDOW,
+    ),
     ("MaxPoolV2", [IMAGES, np.int32([1, 2, 3, 1]), np.int32([1] * 4)], {"padding": "SAME"}),
     ("CropAndResizeGradImage", [IMAGES, BOXES, np.int32([1, 1]), SIZES], {"T": "float32"}),
     ("CropAndResizeGradBoxes", [IMAGES, -IMAGES, BOXES, np.int32([1, 0])], {}),

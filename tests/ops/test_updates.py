@@ -76,8 +76,8 @@ def damaged(rng, value):
 @pytest.mark.parametrize("name", NAMES)
 def test_native_updates_agree_with_numpy(name):
     rng, op = np.random.default_rng(0), registry.get(name)
-    twin = Op(op.declaration, op.kernel, effect=op.effect)
-    alone = Op(op.declaration, native=op.native, effect=op.effect)
+    twin = Op(op.declaration, op.kernel, effect=op.effect, widen=op.widen)
+    alone = Op(op.declaration, native=op.native, effect=op.effect, widen=op.widen)
     types = ["float32", "float64", "float16"] + ["int64"] * (
         "Apply" not in name and "Div" not in name
     )

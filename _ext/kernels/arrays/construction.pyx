@@ -1,5 +1,6 @@
 """Ops that make tensors out of a few values, or by repeating one."""
 
+from cython cimport floating
 from libc.math cimport ceil
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memset
@@ -62,7 +63,7 @@ cdef int count_from(Call* call, Tensor** bounds, Tensor* output, number* first) 
     cdef number limit = (<number*>bounds[1].data)[0]
     cdef number delta = (<number*>bounds[2].data)[0]
     cdef double span = <double>limit - <double>start
-    cdef int64_t length, index
+    cdef int64_t length
     if number is float or number is double:
         span = (limit - start) / delta
         if not 0 <= span <= INT32_MAX:
@@ -75,11 +76,38 @@ cdef int count_from(Call* call, Tensor** bounds, Tensor* output, number* first) 
             return DECLINED
         length = (limit - start) // delta + ((limit - start) % delta != 0)
     allocate(call, output, bounds[0].dtype, 1, &length)
-    charge(call, 0.5 * length)
-    cdef number* values = <number*>output.data
+    count_up(call, <number*>output.data, length, start, delta)
+    return DONE
+
+
+cdef void count_up(
+    Call* call, number* values, int32_t length, number start, number delta
+) noexcept nogil:
+    cdef int32_t index  # which converts to floats in vectors, unlike a wider one
+    charge(call, 0.2 * length)
     for index in range(length):
         values[index] = start + <number>index * delta
-    return DONE
+
+
+cdef void space_evenly(Call* call, Tensor** ends, floating* values, int32_t count) noexcept nogil:
+    cdef floating start = (<floating*>ends[0].data)[0], stop = (<floating*>ends[1].data)[0]
+    count_up[floating](call, values, count - 1, start, (stop - start) / <floating>(count - 1))
+    values[0], values[count - 1] = start, stop
+
+
+cdef class LinSpace(Kernel):
+    cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
+        if inputs[0].rank or inputs[1].rank or not is_index_scalar(inputs[2]):
+            return DECLINED
+        cdef int64_t count = integer_at(inputs[2], 0)
+        if inputs[0].dtype not in (FLOAT32, FLOAT64) or not 1 < count <= INT32_MAX:
+            return DECLINED
+        allocate(call, outputs, inputs[0].dtype, 1, &count)
+        if outputs.dtype == FLOAT32:
+            space_evenly(call, inputs, <float*>outputs.data, count)
+        else:
+            space_evenly(call, inputs, <double*>outputs.data, count)
+        return DONE
 
 
 cdef class Range(Kernel):

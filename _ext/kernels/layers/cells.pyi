@@ -11,10 +11,12 @@ class Task(enum.IntEnum):
     WEIGHTED_SUM = 2
     ARGMAX = 3
     BATCH_ARGMAX = 4
-    MAXIMUM_GRADIENT = 5
-    FILTER_GRADIENT = 6
-    MEAN_GRADIENT = 7
-    WEIGHTED_SUM_GRADIENT = 8
+    AT_MAXIMUM = 5
+    MAXIMUM_GRADIENT = 6
+    FILTER_GRADIENT = 7
+    WEIGHTS_GRADIENT = 8
+    MEAN_GRADIENT = 9
+    WEIGHTED_SUM_GRADIENT = 10
 
 class Cells(Kernel):
     def __init__(
@@ -22,5 +24,11 @@ class Cells(Kernel):
     ) -> None: ...
 
 def pool_between(
-    images: Array, dtype: int, rows: Array, columns: Array, result: Array, task: Task
+    images: Array,
+    dtype: int,
+    rows: Array,
+    columns: Array,
+    result: Array,
+    task: Task,
+    gradient: Array | None = None,
 ) -> None: ...

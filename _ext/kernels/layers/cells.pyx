@@ -12,10 +12,12 @@ from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_sizes
 from tensorlet._ext.memory cimport allocate, checked_size, scratch
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, extent, is_index, item_size, same_shape,
+    FLOAT32, FLOAT64, INT32, INT64, Call, Tensor, is_index, item_size, same_shape,
 )
 from tensorlet._ext.threads cimport charge, parallel_for
 from tensorlet._ext.vector.window cimport Axis, Window, output_shape, place, read_window
+
+from tensorlet.core.errors import UnimplementedError
 
 cpdef enum Task:
     MAXIMUM
@@ -23,8 +25,10 @@ cpdef enum Task:
     WEIGHTED_SUM
     ARGMAX  # and the maximum; places count from the start of each image
     BATCH_ARGMAX
+    AT_MAXIMUM  # picks from a third input, which is shaped like the images
     MAXIMUM_GRADIENT
     FILTER_GRADIENT  # of a dilation
+    WEIGHTS_GRADIENT  # the second input is only the shape of the weights
     MEAN_GRADIENT  # from here on, the first input is only the shape of the images
     WEIGHTED_SUM_GRADIENT
 
@@ -155,7 +159,9 @@ cdef inline void follow_winners(
                 largest[i] = values[i] if values[i] > largest[i] else largest[i]
         for i in range(width):
             winner, at = taps[<int64_t>winners[i]], first + i
-            if job.task < MAXIMUM_GRADIENT:
+            if job.task == AT_MAXIMUM:
+                target[cell + at] = (<const number*>job.gradient)[winner.pixel + at]
+            elif job.task < MAXIMUM_GRADIENT:
                 target[cell + at] = (<const number*>job.source)[winner.pixel + at]
                 job.places[cell + at] = winner.pixel + at - origin
             else:
@@ -169,11 +175,17 @@ cdef inline void share_out(
     cdef number share = <number>(1.0 / count)
     cdef int64_t tap, i, channels = job.channels
     cdef number* pixel
+    cdef const number* source
+    cdef const number* weights
     for tap in range(count):
-        pixel = target + taps[tap].pixel
-        if job.filter:
-            add_products(pixel, gradient, <const number*>job.filter + taps[tap].weight, channels)
+        if job.task == WEIGHTS_GRADIENT:
+            source = <const number*>job.source + taps[tap].pixel
+            add_products(target + taps[tap].weight, gradient, source, channels)
+        elif job.filter:
+            weights = <const number*>job.filter + taps[tap].weight
+            add_products(target + taps[tap].pixel, gradient, weights, channels)
         else:
+            pixel = target + taps[tap].pixel
             for i in range(channels):
                 pixel[i] += gradient[i] * share
 
@@ -193,7 +205,7 @@ cdef void visit_rows(
             count = list_taps(job, image, planes, rows, job.spans[2][column], taps)
             if job.task <= WEIGHTED_SUM:
                 reduce_cell(job, taps, count, target + cell)
-            elif job.task < MEAN_GRADIENT:
+            elif job.task < WEIGHTS_GRADIENT:
                 follow_winners(job, taps, count, cell, origin, target)
             elif number is float or number is double:
                 share_out(job, taps, count, <const number*>job.gradient + cell, target)
@@ -268,15 +280,15 @@ cdef class Cells(Kernel):
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
         if self.faster.run(call, inputs, outputs) == DONE:
             return DONE
-        cdef Tensor x = inputs[0][0], pooled
+        cdef Tensor x = inputs[0][0], filters, pooled
         cdef Job job
-        if not self.prepare(&job, inputs, &x, &pooled) or not list_spans(call, &job):
+        if not self.prepare(&job, inputs, &x, &filters, &pooled) or not list_spans(call, &job):
             return DECLINED
         job.taps = <Tap*>scratch(call, call.threads * job.most_taps, sizeof(Tap))
         cdef int64_t rows = x.shape[0] * job.axes[0].steps * job.axes[1].steps
         cdef double row_cost = job.axes[2].steps * (job.most_taps - 4.0) * (2 + 0.3 * job.channels)
         cdef Tensor* like = &pooled if self.task < MAXIMUM_GRADIENT else &x
-        like = inputs[1] if self.task == FILTER_GRADIENT else like
+        like = &filters if self.task in (FILTER_GRADIENT, WEIGHTS_GRADIENT) else like
         allocate(call, outputs, x.dtype, like.rank, like.shape)
         job.target = outputs.data
         if self.task in (ARGMAX, BATCH_ARGMAX):
@@ -284,7 +296,7 @@ cdef class Cells(Kernel):
             job.places = <int64_t*>outputs[1].data
         if self.task < MAXIMUM_GRADIENT:
             parallel_for(call, work_on_rows, &job, rows, row_cost)
-        elif self.task == FILTER_GRADIENT:
+        elif like == &filters:
             charge(call, rows * row_cost)
             memset(outputs.data, 0, outputs.size * item_size(x.dtype))
             work_on_rows(&job, 0, rows, 0)
@@ -292,54 +304,66 @@ cdef class Cells(Kernel):
             parallel_for(call, work_on_images, &job, x.shape[0], rows // x.shape[0] * row_cost)
         return DONE
 
-    cdef int prepare(self, Job* job, Tensor** inputs, Tensor* x, Tensor* pooled) except -1 nogil:
-        """Finds the shapes of the images and of the cells. False if the inputs do not fit."""
+    cdef int prepare(
+        self, Job* job, Tensor** inputs, Tensor* x, Tensor* filters, Tensor* pooled
+    ) except -1 nogil:
+        """Finds the shapes of the images, the filter and the cells. False if they do not fit."""
         cdef Window window = self.window
-        cdef const int64_t* taps = self.taps
         cdef const Tensor* gradient = NULL
-        cdef bint is_weighted = self.task in (WEIGHTED_SUM, WEIGHTED_SUM_GRADIENT)
+        if self.task >= AT_MAXIMUM:
+            gradient = inputs[1 if self.task == MEAN_GRADIENT else 2]
+        if self.task >= WEIGHTS_GRADIENT and is_index(gradient):
+            return False
         if self.task >= MEAN_GRADIENT:
-            gradient, x.rank = inputs[1 + self.has_filter], read_sizes(inputs[0], x.shape)
-            if x.rank < 0 or is_index(gradient):
+            x.rank = read_sizes(inputs[0], x.shape)
+            if x.rank < 0:
                 return False
             x.dtype, x.size = gradient.dtype, checked_size(x.rank, x.shape)
-        elif self.task >= MAXIMUM_GRADIENT:
-            gradient = inputs[2]
         if x.rank != window.rank or not x.size or x.dtype not in (FLOAT32, FLOAT64, INT32, INT64):
             return False
         job.task, job.dtype, job.channels = self.task, x.dtype, x.shape[x.rank - 1]
-        job.source, job.filter = x.data, NULL
-        if self.has_filter:
-            if x.rank != 4 or inputs[1].rank != 3 + is_weighted:
-                return False
-            if not inputs[1].shape[2] == extent(inputs[1], 2, inputs[1].rank) == job.channels:
-                return False
-            job.filter, taps = inputs[1].data, inputs[1].shape
-        if not place(&window, &x.shape[1], taps):
+        job.source, job.filter = x.data, inputs[1].data if self.has_filter else NULL
+        if self.has_filter and not (x.rank == 4 and self.fits(inputs[1], job.channels, filters)):
+            return False
+        if not place(&window, &x.shape[1], &filters.shape[0] if self.has_filter else &self.taps[0]):
             return False
         job.axes, pooled.rank = window.axes, x.rank
         output_shape(&window, x.shape[0], job.channels, pooled.shape)
         if gradient == NULL:
             return True
         job.gradient = gradient.data
-        return (gradient.dtype == x.dtype and same_shape(pooled, gradient)
+        return (gradient.dtype == x.dtype
+                and same_shape(x if self.task == AT_MAXIMUM else pooled, gradient)
                 and (self.has_filter or same_shape(pooled, inputs[1])))
 
+    cdef bint fits(self, const Tensor* given, int64_t channels, Tensor* filters) noexcept nogil:
+        """Finds the filter's shape. Weights have a last axis too, which must be of size one."""
+        filters[0] = given[0]
+        if self.task == WEIGHTS_GRADIENT:
+            filters.rank = read_sizes(given, filters.shape)
+        if self.task in (WEIGHTED_SUM, WEIGHTED_SUM_GRADIENT, WEIGHTS_GRADIENT):
+            return filters.rank == 4 and filters.shape[2] == channels and filters.shape[3] == 1
+        return filters.rank == 3 and filters.shape[2] == channels
 
-def pool_between(images, int dtype, rows, columns, result, Task task):
-    """Fills `result` with the maxima or the means of cells of any sizes.
+
+def pool_between(images, int dtype, rows, columns, result, Task task, gradient=None):
+    """Fills `result` with the maxima or the means of cells of any sizes, or adds a gradient to it.
 
     `rows` and `columns` are int64 matrices of Spans that lie inside the images. All are contiguous.
     """
+    largest = int(rows[:, 1].max()) * int(columns[:, 1].max())
+    if task == MAXIMUM_GRADIENT and largest > MOST_TAPS:
+        raise UnimplementedError(f"the gradient of a cell of {largest:,} pixels is not supported")
     cdef Job job
     cdef Span plane = Span(0, 1, 0)
     job.task, job.dtype, job.channels, job.filter = task, dtype, images.shape[3], NULL
     job.source, job.target = <char*><size_t>images.ctypes.data, <char*><size_t>result.ctypes.data
+    job.gradient = NULL if gradient is None else <char*><size_t>gradient.ctypes.data
     job.axes[0], job.spans[0] = Axis(1, 1, 0, 0, 1, 1, 1), &plane
     for axis, spans in (1, rows), (2, columns):
         job.axes[axis] = Axis(1, 1, 0, 0, 1, images.shape[axis], len(spans))
         job.spans[axis] = <Span*><size_t>spans.ctypes.data
-    room = bytearray(int(rows[:, 1].max() * columns[:, 1].max()) * sizeof(Tap))
+    room = bytearray(largest * sizeof(Tap))
     job.taps, job.most_taps = <Tap*><char*>room, 0
     cdef int64_t count = len(images) * len(rows)
     with nogil:

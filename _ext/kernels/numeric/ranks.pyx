@@ -1,7 +1,8 @@
 """Kernels about where elements stand in an order."""
 
+cimport numpy as cnp
 from libc.math cimport INFINITY, fabsf
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
@@ -9,6 +10,10 @@ from tensorlet._ext.kernels.operands cimport is_index_scalar, is_index_vector, s
 from tensorlet._ext.memory cimport allocate
 from tensorlet._ext.tensor cimport BOOL, Call, Tensor, floats, integer_at, item_size
 from tensorlet._ext.threads cimport charge, parallel_for
+
+import numpy as np
+
+cnp.import_array()
 
 cdef enum:
     BLOCK = 32  # scores that are compared before it is asked whether too many were higher
@@ -81,3 +86,58 @@ cdef class InvertPermutation(Kernel):
                 return DECLINED
             set_integer(&inverse, place, index)
         return DONE
+
+
+def fit_falling(cnp.ndarray[double, ndim=2, mode="c"] rows not None):
+    """Replaces runs of each row with their means, until none rises. Returns the runs' numbers."""
+    cdef cnp.ndarray[int32_t, ndim=2, mode="c"] numbers = np.empty(np.shape(rows), np.int32)
+    cdef cnp.ndarray[double, mode="c"] sums = np.empty(rows.shape[1])
+    cdef cnp.ndarray[int64_t, mode="c"] starts = np.empty(rows.shape[1] + 1, np.int64)
+    cdef int64_t row, at, run, count
+    cdef double total, mean
+    with nogil:
+        for row in range(rows.shape[0]):
+            count = starts[0] = 0
+            for at in range(rows.shape[1]):
+                total = rows[row, at]
+                while count and (
+                    sums[count - 1] / (starts[count] - starts[count - 1])
+                    < total / (at + 1 - starts[count])
+                ):
+                    count -= 1
+                    total += sums[count]
+                sums[count], starts[count + 1] = total, at + 1
+                count += 1
+            for run in range(count):
+                mean = sums[run] / (starts[run + 1] - starts[run])
+                for at in range(starts[run], starts[run + 1]):
+                    rows[row, at], numbers[row, at] = mean, run
+    return numbers
+
+
+def search_shares(
+    cnp.ndarray[double, ndim=2, mode="c"] weights not None,
+    cnp.ndarray[double, ndim=2] fractions not None,
+):
+    """Where the running sum of each row passes fractions of its total. Overwrites the weights."""
+    if weights.shape[0] != fractions.shape[0]:
+        raise ValueError("the fractions do not fit the weights")
+    cdef cnp.ndarray[int64_t, ndim=2, mode="c"] places = np.empty(np.shape(fractions), np.int64)
+    cdef int64_t row, at, low, high, middle, count = weights.shape[1]
+    cdef double total
+    with nogil:
+        for row in range(weights.shape[0]):
+            total = 0
+            for at in range(count):
+                total += weights[row, at]
+                weights[row, at] = total
+            for at in range(fractions.shape[1]):
+                low, high = 0, count
+                while low < high:
+                    middle = (low + high) // 2
+                    if weights[row, middle] <= fractions[row, at] * total:
+                        low = middle + 1
+                    else:
+                        high = middle
+                places[row, at] = low
+    return places

@@ -1,6 +1,6 @@
 """Kernels that read and write numbers, and read CSV. They decline all but the plain forms."""
 
-from libc.math cimport fabs, rint, signbit
+from libc.math cimport copysign, fabs, fma, rint, signbit
 from libc.stdint cimport int64_t
 from libc.stdlib cimport strtod
 from libc.string cimport memchr, memcpy, memset
@@ -96,7 +96,7 @@ cdef class ParseNumbers(Kernel):
 
 
 cdef class FormatFixed(Kernel):
-    """Writes float32 as printf's %f does."""
+    """Writes floats as printf's %f does."""
 
     cdef int decimals
     cdef double scale
@@ -107,19 +107,28 @@ cdef class FormatFixed(Kernel):
         self.decimals, self.scale = decimals, 10 ** decimals
 
     cdef int run(self, Call* call, Tensor** inputs, Tensor* outputs) except -1 nogil:
-        if inputs[0].dtype != FLOAT32:
+        cdef bint is_wide = inputs[0].dtype == FLOAT64
+        if not (is_wide or inputs[0].dtype == FLOAT32):
             return DECLINED
         allocate(call, outputs, STRING, inputs[0].rank, inputs[0].shape)
         charge(call, 15 * outputs.size)
         cdef char* stop = text_space(call, outputs.size * LONGEST_FIXED)
         cdef int64_t index
-        cdef double scaled
+        cdef double x, most = 2.0 ** 52 if is_wide else 1e18
         for index in range(outputs.size):
-            scaled, stop = floats(inputs[0])[index] * self.scale, stop + LONGEST_FIXED
-            if not fabs(scaled) < 1e18:
+            x = (<const double*>inputs[0].data)[index] if is_wide else floats(inputs[0])[index]
+            if not fabs(x * self.scale) < most:
                 return DECLINED
-            (<Text*>outputs.data)[index] = write_fixed(rint(scaled), self.decimals, stop)
+            stop += LONGEST_FIXED
+            (<Text*>outputs.data)[index] = write_fixed(nearest(x, self.scale), self.decimals, stop)
         return DONE
+
+
+cdef inline double nearest(double x, double scale) noexcept nogil:
+    """The integer nearest to the exact product, which matters where the rounded one is a tie."""
+    cdef double product = x * scale, whole = rint(product)
+    cdef double error = fma(x, scale, -product) if fabs(product - whole) == 0.5 else 0
+    return copysign(product + copysign(0.5, error), x) if error else whole
 
 
 cdef inline Text write_fixed(double scaled, int decimals, char* stop) noexcept nogil:

@@ -1,7 +1,7 @@
 """Ops that read, write or keep the diagonals of matrices."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,39 +18,37 @@ _MAIN = np.array(0)
 _FITTING = np.array(-1)
 
 
-class _Band(NamedTuple):
-    """How some diagonals are packed: from the highest down, each padded to the longest."""
-
-    occupied: Array
-    """The places of the packed form that hold an element."""
-    rows: Array
-    columns: Array
-
-
 def _offsets(k: Array) -> tuple[int, int]:
-    require(k.ndim <= 1 and k.size in (1, 2), f"k must be one offset or two, not {k}")
+    require(k.ndim <= 1 and k.size in (1, 2), f"k must be one offset or two, not {k.tolist()}")
     low, high = int(k.flat[0]), int(k.flat[-1])
-    require(low <= high, f"the lower offset of k = {k} is above the upper one")
+    require(low <= high, f"the lower offset of k = {[low, high]} is above the upper one")
     return low, high
 
 
 def _require_inside(shape: tuple[int, ...], k: Array) -> None:
     require(len(shape) >= 2, f"the input must have rank 2 or more, but has shape {shape}")
     for offset in _offsets(k):
-        require(offset == 0 or -shape[-2] < offset < shape[-1], f"k = {k} is outside shape {shape}")
+        require(
+            offset == 0 or -shape[-2] < offset < shape[-1], f"k = {offset} is outside shape {shape}"
+        )
 
 
-def _band(shape: tuple[int, ...], k: Array, align: str) -> _Band:
+def _packed_shape(shape: tuple[int, ...], k: Array, align: str) -> tuple[int, ...]:
     require(align in _ALIGNMENTS, f"align must be one of {_ALIGNMENTS}, not {align!r}")
-    height, width = shape[-2:]
+    (*batch, height, width), (low, high) = shape, _offsets(k)
+    longest = max(min(height + min(high, 0), width - max(low, 0)), 0)
+    return (*batch, longest) if low == high else (*batch, high - low + 1, longest)
+
+
+def _pairs(matrix: Array, packed: Array, k: Array, align: str) -> Iterator[tuple[Array, Array]]:
+    """Views of each diagonal and of its place: from the highest down, padded to the longest."""
     low, high = _offsets(k)
-    offsets = np.array(low) if low == high else np.arange(high, low - 1, -1)[:, np.newaxis]
-    first_row, first_column = np.maximum(-offsets, 0), np.maximum(offsets, 0)
-    lengths = np.minimum(height - first_row, width - first_column)
-    pads_left = np.where(offsets > 0, align.startswith("RIGHT"), align.endswith("RIGHT"))
-    places = np.arange(lengths.max()) - pads_left * (lengths.max() - lengths)
-    occupied = (places >= 0) & (places < lengths)
-    return _Band(occupied, (places + first_row)[occupied], (places + first_column)[occupied])
+    for offset in range(low, high + 1) if packed.size else ():
+        diagonal = matrix.diagonal(offset, -2, -1)
+        row = packed if low == high else packed[..., high - offset, :]
+        pads_left = align.startswith("RIGHT") if offset > 0 else align.endswith("RIGHT")
+        start = pads_left * (row.shape[-1] - diagonal.shape[-1])
+        yield diagonal, row[..., start : start + diagonal.shape[-1]]
 
 
 def _padding(value: Array | None, like: Array) -> Array:
@@ -80,32 +78,18 @@ def matrix_diag_part(
     matrix: Array, k: Array = _MAIN, padding: Array | None = None, *, align: str = "LEFT_LEFT"
 ) -> Array:
     _require_inside(matrix.shape, k)
-    filler, (low, high) = _padding(padding, matrix), _offsets(k)
-    if low == high and align in _ALIGNMENTS:
-        return matrix.diagonal(low, -2, -1)
-    band = _band(matrix.shape, k, align)
-    *batch, height, width = matrix.shape
-    if not height * width:
-        return np.full((*batch, *band.occupied.shape), filler)
-    sources = np.zeros(band.occupied.shape, np.int64)
-    sources[band.occupied] = band.rows * width + band.columns
-    packed = matrix.reshape(*batch, height * width).take(sources, -1, mode="clip")
-    packed[..., ~band.occupied] = filler
+    packed = np.full(_packed_shape(matrix.shape, k, align), _padding(padding, matrix))
+    for diagonal, place in _pairs(matrix, packed, k, align):
+        place[...] = diagonal
     return packed
 
 
 def _write_band(matrix: Array, packed: Array, k: Array, align: str) -> Array:
-    low, high = _offsets(k)
-    if low == high and align in _ALIGNMENTS:
-        diagonal = matrix.diagonal(low, -2, -1)
-        if diagonal.shape == packed.shape and diagonal.size:
-            diagonal.flags.writeable = True
-            diagonal[...] = packed
-            return matrix
-    band = _band(matrix.shape, k, align)
-    expected = matrix.shape[:-2] + band.occupied.shape
+    expected = _packed_shape(matrix.shape, k, align)
     require(packed.shape == expected, f"the diagonal has shape {packed.shape}, not {expected}")
-    matrix[..., band.rows, band.columns] = packed[..., band.occupied]
+    for diagonal, place in _pairs(matrix, packed, k, align):
+        diagonal.flags.writeable = True
+        diagonal[...] = place
     return matrix
 
 
@@ -147,7 +131,7 @@ def matrix_diag(
     low, high = _offsets(k)
     require(
         low == high or packed.shape[-2:-1] == (high - low + 1,),
-        f"k = {k} does not fit shape {packed.shape}",
+        f"k = {[low, high]} does not fit shape {packed.shape}",
     )
     least_height, least_width = packed.shape[-1] - min(high, 0), packed.shape[-1] + max(low, 0)
     height = least_height if num_rows == -1 else int(num_rows)

@@ -77,6 +77,7 @@ def arange(start: Array, limit: Array, delta: Array) -> Array:
 @op(
     "LinSpace(start: T, stop: T, num: Tidx) -> output: T",
     shape=lambda start, stop, num: (operands.known_size(num),),
+    native=kernels.LinSpace,
     types=dtypes.FLOATS,
     widen=True,
 )

@@ -1,12 +1,15 @@
 """Ops that put the same elements in another order."""
 
+from typing import Any
+
 import numpy as np
 
 from tensorlet._ext.kernels.arrays import rearranging as kernels
 from tensorlet._ext.kernels.numeric.ranks import InvertPermutation
-from tensorlet.core.dtypes import Array
+from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
 from tensorlet.ops import operands, shapes
+from tensorlet.ops.compounds import Emitter, compound
 from tensorlet.ops.registry import Static, Trait, op
 from tensorlet.ops.symbols import Sizes
 
@@ -34,9 +37,9 @@ def transpose(x: Array, perm: Array) -> Array:
     return x.transpose(_permutation(perm, x.ndim))
 
 
-@op("ConjugateTranspose(x: T, perm: Tperm) -> y: T", shape=_transpose_shape)
-def conjugate_transpose(x: Array, perm: Array) -> Array:
-    return transpose(x.conj() if x.dtype.kind == "c" else x, perm)
+@compound("ConjugateTranspose(x: T, perm: Tperm) -> y: T")
+def conjugate_transpose(graph: Emitter, x: Any, perm: Any, *, T: DType) -> Any:
+    return graph.emit("Transpose", graph.emit("Conj", x) if T.kind == "c" else x, perm)
 
 
 @op(

@@ -1,10 +1,8 @@
 """Pooling by a ratio that is not whole, in cells of random sizes (Graham, 2014)."""
 
-import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -34,24 +32,18 @@ def _edges(size: int, count: int, is_regular: bool, stream: Stream) -> tuple[Arr
     return np.concatenate([[0], inner.astype(np.int64) - 1, [size]]), stream.skip(1)
 
 
-def _bounds(edges: Array, size: int, overlapping: bool) -> tuple[Array, Array]:
+def _spans(edges: Array, size: int, overlapping: bool) -> Array:
+    """The cells along an axis, as `pool_between` takes them."""
     require(edges.ndim == 1 and edges.size > 1, "a pooling sequence must be a vector of edges")
     starts, stops = edges[:-1], np.minimum(edges[1:] + overlapping, size)
     require(((starts >= 0) & (starts < stops)).all(), "a pooling sequence has an empty cell")
-    return starts, stops
+    spans = np.zeros((len(starts), 3), np.int64)
+    spans[:, 0], spans[:, 1] = starts, stops - starts
+    return spans
 
 
-def _cells(
-    rows: Array, columns: Array, shape: Sequence[int], overlapping: bool
-) -> Iterator[tuple[Array, Array, Array]]:
-    """For each place within a cell, in order: its row and column in each, and which have it."""
-    spans = []
-    for edges, size in (rows, shape[1]), (columns, shape[2]):
-        starts, stops = _bounds(edges, size, overlapping)
-        places = (starts + step for step in range((stops - starts).max()))
-        spans.append([(np.minimum(at, stops - 1), at < stops) for at in places])
-    for (row, has_row), (column, has_column) in itertools.product(*spans):
-        yield row[:, None], column, (has_row[:, None] & has_column)[..., None]
+def _laid_out(array: Array) -> Array:
+    return np.require(array, requirements=["C", "A"])
 
 
 def _pooled_shapes(images: Static) -> Sequence[Sizes]:
@@ -87,13 +79,9 @@ def _pool(
             size, int(np.float32(size) / np.float32(ratio)), pseudo_random, stream
         )
         edges.append(found)
-    rows, columns = (
-        np.stack([starts, stops - starts, np.zeros_like(starts)], 1)
-        for starts, stops in map(_bounds, edges, images.shape[1:3], [overlapping] * 2)
-    )
+    rows, columns = map(_spans, edges, images.shape[1:3], [overlapping] * 2)
     pooled = np.empty((len(images), len(rows), len(columns), images.shape[3]), images.dtype)
-    images = np.require(images, requirements=["C", "A"])
-    pool_between(images, dtypes.number_of(images.dtype), rows, columns, pooled, task)
+    pool_between(_laid_out(images), dtypes.number_of(images.dtype), rows, columns, pooled, task)
     return pooled, edges[0], edges[1]
 
 
@@ -107,16 +95,19 @@ for _kind, _task in ("Avg", Task.MEAN), ("Max", Task.MAXIMUM):
     )(partial(_pool, _task))
 
 
-def _add_at(images: Array, rows: Array, columns: Array, values: Array) -> None:
-    places: Any = slice(None), rows, columns
-    np.add.at(images, places, values)
-
-
-def _check_gradient(gradient: Array, shape: Sequence[int], rows: Array, columns: Array) -> None:
+def _pass_back(
+    task: Task, images: Array, gradient: Array, edges: Sequence[Array], overlapping: bool
+) -> Array:
+    shape, cells = images.shape, [each.size - 1 for each in edges]
     require(
-        len(shape) == 4 and gradient.shape == (shape[0], rows.size - 1, columns.size - 1, shape[3]),
+        len(shape) == 4 and gradient.shape == (shape[0], *cells, shape[3]),
         f"out_backprop of shape {gradient.shape} does not suit the input and the cells",
     )
+    rows, columns = map(_spans, edges, shape[1:3], [overlapping] * 2)
+    result, number = np.zeros(shape, images.dtype), dtypes.number_of(images.dtype)
+    if result.size:
+        pool_between(_laid_out(images), number, rows, columns, result, task, _laid_out(gradient))
+    return result
 
 
 @_pooling_op(
@@ -127,13 +118,9 @@ def _check_gradient(gradient: Array, shape: Sequence[int], rows: Array, columns:
 def mean_gradient(
     sizes: Array, gradient: Array, rows: Array, columns: Array, *, overlapping: bool
 ) -> Array:
-    shape = operands.sizes(sizes, "the input's shape")
-    _check_gradient(gradient, shape, rows, columns)
-    cells, result = list(_cells(rows, columns, shape, overlapping)), np.zeros(shape)
-    shares = gradient / sum(has for *_, has in cells)
-    for row, column, has in cells:
-        _add_at(result, row, column, np.where(has, shares, 0))
-    return result
+    gradient = gradient if gradient.dtype.kind == "f" else gradient.astype(np.float64)
+    unread = np.empty(operands.sizes(sizes, "the input's shape"), gradient.dtype)
+    return _pass_back(Task.MEAN_GRADIENT, unread, gradient, (rows, columns), overlapping)
 
 
 @_pooling_op(
@@ -145,9 +132,4 @@ def maximum_gradient(
     images: Array, _: Array, gradient: Array, rows: Array, columns: Array, *, overlapping: bool
 ) -> Array:
     """It goes to the first of a cell's greatest elements."""
-    _check_gradient(gradient, images.shape, rows, columns)
-    cells, result = list(_cells(rows, columns, images.shape, overlapping)), np.zeros_like(images)
-    winners = np.argmax([images[:, row, column] for row, column, _ in cells], 0)
-    for place, (row, column, _) in enumerate(cells):
-        _add_at(result, row, column, np.where(winners == place, gradient, 0))
-    return result
+    return _pass_back(Task.MAXIMUM_GRADIENT, images, gradient, (rows, columns), overlapping)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorlet._ext.kernels.chance import philox
 from tensorlet._ext.kernels.chance.philox import Distribution
+from tensorlet._ext.kernels.numeric.ranks import search_shares
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import require
@@ -157,14 +158,10 @@ def _multinomial(logits: Array, count: Array, reserve: Callable[[int], Stream]) 
     stream = reserve(rows * (columns + -columns % 4) * 2 * BLOCKS_PER_SAMPLE)
     if not np.isfinite(logits).all():
         logits = np.where(np.isfinite(logits), logits, -np.inf)
-    weights = logits.astype(np.float64)
+    weights = logits.astype(np.float64, order="C")
     weights -= logits.max(axis=1, keepdims=True, initial=np.finfo(logits.dtype).min)
-    cumulative = np.exp(weights, out=weights).cumsum(axis=1, out=weights)
-    draws = stream.reals(Distribution.UNIFORM, (rows, columns), dtypes.FLOAT64) * cumulative[:, -1:]
-    classes = np.empty(draws.shape, np.int64)
-    for row in range(rows):
-        classes[row] = cumulative[row].searchsorted(draws[row], side="right")
-    return classes
+    fractions = stream.reals(Distribution.UNIFORM, (rows, columns), dtypes.FLOAT64)
+    return search_shares(np.exp(weights, out=weights), fractions)
 
 
 @op(

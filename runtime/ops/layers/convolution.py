@@ -60,16 +60,8 @@ def _from_groups(matrices: Array, shape: Sequence[int]) -> Array:
     return np.moveaxis(grouped, 0, -2).reshape(shape)
 
 
-def _are_exact_as_doubles(images: Array, filters: Array) -> bool:
-    """Whether they are integers, and float64 would hold any sum of their products."""
-    if images.dtype.kind not in "iu":
-        return False
-    sizes = (max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (images, filters))
-    return math.prod(sizes) * math.prod(filters.shape[:-1]) < 1 << 53
-
-
 def convolve(window: Window, images: Array, filters: Array) -> Array:
-    if _are_exact_as_doubles(images, filters):  # BLAS has no integers
+    if operands.are_exact_as_doubles([images, filters], math.prod(filters.shape[:-1])):
         sums = convolve(window, images.astype(np.float64), filters.astype(np.float64))
         return sums.astype(np.int64).astype(images.dtype)
     images, rows = window.channels_last("the input", images), window.rank - 1
@@ -243,7 +235,8 @@ _convolution(
 _convolution(
     "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, out_backprop: T; "
     f"{_PLANE}) -> output: T",
-    2, depthwise_filter_gradient, _stated_shape(1), DepthwiseFilterGradient,
+    2, depthwise_filter_gradient, _stated_shape(1),
+    lambda window: Cells(Task.WEIGHTS_GRADIENT, window, faster=DepthwiseFilterGradient(window)),
 )  # fmt: skip
 
 

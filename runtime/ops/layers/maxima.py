@@ -42,13 +42,19 @@ def _pick(window: Window, taps: Sequence[int], images: Array, pooled: Array, x: 
     return window.restored(x.ravel()[pooling.positions_of_maxima(window, taps, images)])
 
 
+def _native_pick(window: Window, taps: Sequence[int]) -> Cells | None:
+    return None if window.channels_first else Cells(Task.AT_MAXIMUM, window, taps)
+
+
 _op(
     f"MaxPoolGradGrad({_POOLED}; {_WINDOW}, data_format: string = 'NHWC') -> output: T",
     shape=_second,
+    native=windowed(2, _native_pick),
 )(windowed(2, _pick))
 _op(
     f"MaxPool3DGradGrad({_POOLED}; {_WINDOW}, data_format: string = 'NDHWC') -> output: T",
     shape=_second,
+    native=windowed(3, _native_pick),
 )(windowed(3, _pick))
 _op(
     f"MaxPoolGradGradV2({_POOLED}, ksize: int32, strides: int32; padding: string, "

@@ -1,7 +1,8 @@
 """Ops that rank, search and deduplicate."""
 
 import functools
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Iterable
 from typing import Literal
 
 import numpy as np
@@ -144,6 +145,17 @@ def _native_unique(has_axis: bool, has_counts: bool) -> Callable[..., Unique]:
     )
 
 
+def _keys(parts: Array) -> Iterable[Hashable]:
+    """For each item along the first axis, something that is equal where the items are."""
+    rows = np.ascontiguousarray(parts.reshape(len(parts), math.prod(parts.shape[1:])))
+    if rows.size and rows.dtype.kind in "iu":
+        rows = rows.view(f"V{rows[0].nbytes}")
+    keys: list[Hashable] = (
+        rows.ravel().tolist() if rows.shape[1] == 1 else [*map(tuple, rows.tolist())]
+    )
+    return keys
+
+
 _INDEX = "out_idx: type = int32) -> y: T, idx: out_idx"
 
 
@@ -164,11 +176,11 @@ def unique_with_counts(x: Array, axis: Array | None = None) -> tuple[Array, Arra
         along = 0
     else:
         along = normalize_axis(operands.integer(axis, "axis"), x.ndim)
-    keys = x.tolist() if x.ndim == 1 else [(*part.flat,) for part in np.moveaxis(x, along, 0)]
     numbers: dict[Hashable, int] = {}
+    keys = _keys(np.moveaxis(x, along, 0))
     inverse = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
-    _, firsts, counts = np.unique(inverse, return_index=True, return_counts=True)
-    return x.take(firsts, along), inverse, counts
+    firsts = np.maximum.accumulate(inverse).searchsorted(np.arange(len(numbers)))
+    return x.take(firsts, along), inverse, np.bincount(inverse)
 
 
 @_hashed(

@@ -1,6 +1,7 @@
 """Matrix products and Einstein sums."""
 
 import functools
+import math
 import string
 from typing import Any, NamedTuple
 
@@ -153,7 +154,13 @@ def einsum(inputs: list[Array], *, equation: str) -> Array:
     shape = _einsum_sizes(parsed, [operand.shape for operand in inputs])
     distinct = "".join(dict.fromkeys(parsed.output))
     contraction = f"{','.join(parsed.inputs)}->{distinct}".replace(".", "...")
-    result = np.asarray(np.einsum(contraction, *inputs, optimize=True))
+    dtype, is_product = inputs[0].dtype, len(inputs) > 1 and len(distinct) > 1
+    if is_product and operands.are_exact_as_doubles(inputs, math.prod(x.size for x in inputs)):
+        doubles = (x.astype(np.float64) for x in inputs)
+        sums: Array = np.einsum(contraction, *doubles, optimize=True)
+        result = sums.astype(np.int64).astype(dtype)
+    else:
+        result = np.asarray(np.einsum(contraction, *inputs, optimize=True))
     if distinct == parsed.output:
         return result
     # A label that the output repeats puts the result on a diagonal, which NumPy can only read.

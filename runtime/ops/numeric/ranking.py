@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorlet._ext.kernels.numeric.ranks import fit_falling
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import Array
 from tensorlet.core.errors import UnimplementedError, require
@@ -11,19 +12,6 @@ from tensorlet.ops.operands import replace_size
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.shapes import normalize_axis
 from tensorlet.ops.symbols import Sizes
-
-
-def _pools(values: list[float]) -> tuple[list[float], list[int]]:
-    """The means and lengths of runs, which merge until none is above the one before."""
-    sums: list[float] = []
-    lengths: list[int] = []
-    for total in values:
-        length = 1
-        while sums and sums[-1] / lengths[-1] < total / length:
-            total, length = total + sums.pop(), length + lengths.pop()
-        sums.append(total)
-        lengths.append(length)
-    return [total / length for total, length in zip(sums, lengths, strict=True)], lengths
 
 
 @op(
@@ -34,14 +22,10 @@ def _pools(values: list[float]) -> tuple[list[float], list[int]]:
 )
 def isotonic_regression(x: Array) -> tuple[Array, Array]:
     require(x.ndim, "the input must have at least one axis")
-    fitted, segments = np.empty(x.shape), np.empty(x.shape, np.int32)
-    for row in np.ndindex(x.shape[:-1] if x.size else (0,)):
-        means, lengths = _pools(x[row].astype(np.float64).tolist())
-        fitted[row], segments[row] = (
-            np.repeat(means, lengths),
-            np.arange(len(means)).repeat(lengths),
-        )
-    return fitted, segments
+    if not x.size:
+        return x, x
+    fitted = x.astype(np.float64, order="C")
+    return fitted, fit_falling(fitted.reshape(-1, x.shape[-1])).reshape(x.shape)
 
 
 def _top_shapes(x: Static, *, k: int, reduction_dimension: int) -> Sequence[Sizes]:

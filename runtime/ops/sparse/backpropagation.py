@@ -11,6 +11,7 @@ from tensorlet.core.tensor_list import RaggedVariant
 from tensorlet.ops import operands, registry, shapes
 from tensorlet.ops.registry import Static, op
 from tensorlet.ops.sparse.segments import read_count
+from tensorlet.ops.sparse.sparse import distinct_rows
 from tensorlet.ops.symbols import Sizes
 
 
@@ -44,7 +45,7 @@ def _looked_up(gradient: Array, coordinates: Array, wanted: Array) -> Array:
     fits = coordinates.ndim == wanted.ndim == 2 and coordinates.shape[1] == wanted.shape[1]
     require(fits, f"indices of shapes {coordinates.shape} and {wanted.shape} do not match")
     require(gradient.shape == coordinates.shape[:1], "there must be a gradient for each index")
-    distinct, groups = np.unique(np.concatenate([coordinates, wanted]), axis=0, return_inverse=True)
+    distinct, groups = distinct_rows(np.concatenate([coordinates, wanted]))
     table = np.zeros(len(distinct), gradient.dtype)
     table[groups[: len(gradient)]] = gradient
     return np.asarray(table[groups[len(gradient) :]])

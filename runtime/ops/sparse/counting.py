@@ -34,7 +34,7 @@ def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output:
         operands.merge_shapes([values.shape, weights.shape])
     rows = np.atleast_2d(values)
     counted = rows < bins
-    places = counted.nonzero()[0] * bins + rows[counted]
+    places = (rows + np.arange(len(rows))[:, None] * bins)[counted]
     counts = np.zeros(len(rows) * bins, weights.dtype)
     if binary_output:
         counts[places] = 1

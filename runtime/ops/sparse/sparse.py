@@ -221,7 +221,9 @@ def fill_empty_ragged_rows(
 def fill_empty_rows_gradient(positions: Array, grad: Array) -> tuple[Array, Array]:
     require(positions.ndim == grad.ndim == 1, "both inputs must be vectors")
     check_indices(positions, len(grad), "reverse_index_map")
-    return grad[positions], np.delete(grad, positions).sum()
+    is_filled = np.ones(len(grad), bool)
+    is_filled[positions] = False
+    return grad.take(positions), grad[is_filled].sum()
 
 
 @op(
