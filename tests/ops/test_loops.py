@@ -8,6 +8,7 @@ from array_checks import with_specials
 from oracle import check_op, random_array
 from twin_checks import assert_alike
 
+import tensorlet as tl
 from tensorlet._ext.kernels.numeric.formulas import Map
 from tensorlet.core import dtypes
 from tensorlet.engine.eager import call_op, execute
