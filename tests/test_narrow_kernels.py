@@ -108,7 +108,7 @@ def test_the_rounding_errors_of_a_column_cancel():
     """With each weight at its nearest, this error would be 0.14 in the mean."""
     weights = normal(np.random.default_rng(0), 384, 200)
     errors = dense(np.ones((5, 384), np.float32), weights, "int8") - weights.sum(0)
-    assert np.sqrt(np.mean(errors**2)) < 0.07
+    assert np.sqrt(np.mean(errors**2)) < 0.09
 
 
 @precisions

@@ -181,7 +181,7 @@ class HeldState:
 
     def _settle_resizing(self, place: Place) -> None:
         name = place.name or ""
-        is_log = self._surroundings.loads[name] == self._surroundings.appends[name]
+        is_log = self._surroundings.loads[name] == self._surroundings.fills[name]
         if (place.is_held or not is_log) and _holds_tensors(list(place.value)):
             raise TypeError(
                 f"a traced function cannot add tensors to the {type(place.value).__name__} "

@@ -156,7 +156,7 @@ class Snapshot:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.places: list[Place] = []
         self.loads: collections.Counter[str] = collections.Counter()
-        self.appends: collections.Counter[str] = collections.Counter()
+        self.fills: collections.Counter[str] = collections.Counter()
         self.attributes: set[str] = set()
         self._found: dict[int, Place] = {}
         self._pending: collections.deque[Place] = collections.deque()
@@ -297,7 +297,7 @@ class Snapshot:
                     self._add(place, name, False)
         names = mentions(function.__code__)
         self.loads.update(names.loads)
-        self.appends.update(names.appends)
+        self.fills.update(names.fills)
         for name in sorted(names.imports & sys.modules.keys()):
             self._add_root(sys.modules[name])
         self.attributes |= names.attributes | (names.globals & _INTROSPECTION)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 import sysconfig
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -52,8 +52,21 @@ class Mentions(NamedTuple):
     imports: Set[str]
     loads: collections.Counter[str]
     """How many instructions read each name."""
-    appends: collections.Counter[str]
-    """How many of those only fetch a method such as `append`."""
+    fills: collections.Counter[str]
+    """How many of those only put something in: `name.append(x)`, `name[:] = x`."""
+
+
+def _is_filling(following: Sequence[dis.Instruction]) -> bool:
+    """Whether these instructions only put something into the container that was just loaded."""
+    if following and following[0].opname in _FETCHING:
+        return following[0].argval in _APPENDING
+    for previous, each in itertools.pairwise(following):
+        if previous.opname not in ("LOAD_CONST", "BUILD_SLICE"):
+            return False
+        is_slice = previous.opname == "BUILD_SLICE" or isinstance(previous.argval, slice)
+        if each.opname == "STORE_SLICE" or (is_slice and each.opname == "STORE_SUBSCR"):
+            return True
+    return False
 
 
 @functools.lru_cache(4096)
@@ -62,8 +75,9 @@ def mentions(code: CodeType) -> Mentions:
     attributes: set[str] = set()
     imports: set[str] = set()
     loads: collections.Counter[str] = collections.Counter()
-    appends: collections.Counter[str] = collections.Counter()
-    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
+    fills: collections.Counter[str] = collections.Counter()
+    instructions = list(dis.get_instructions(code))
+    for position, instruction in enumerate(instructions, 1):
         action, _, kind = instruction.opname.partition("_")
         name = instruction.argval
         if instruction.opname == "IMPORT_NAME":
@@ -76,11 +90,11 @@ def mentions(code: CodeType) -> Mentions:
             continue
         if action in ("LOAD", "IMPORT"):
             loads[name] += 1
-            appends[name] += following.opname in _FETCHING and following.argval in _APPENDING
+            fills[name] += _is_filling(instructions[position : position + 4])
     for inner in (mentions(each) for each in code.co_consts if isinstance(each, CodeType)):
         global_names |= inner.globals
         attributes |= inner.attributes
         imports |= inner.imports
         loads.update(inner.loads)
-        appends.update(inner.appends)
-    return Mentions(global_names, attributes, imports, loads, appends)
+        fills.update(inner.fills)
+    return Mentions(global_names, attributes, imports, loads, fills)

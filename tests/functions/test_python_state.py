@@ -272,3 +272,15 @@ def test_a_division_by_zero_is_not_lost_on_code_that_expects_it():
     assert share(X) == 0.5
     with pytest.raises(tl.errors.InvalidArgumentError, match="division by zero"):
         share(0 * X)
+
+
+def test_a_list_that_is_only_filled_can_keep_what_tracing_saw():
+    sizes = []
+
+    @tl.function
+    def positives(x):
+        sizes[:] = x[x > 0].shape
+        return x[x > 0]
+
+    assert [positives(X).size, positives(-X).size, positives.tracing_count] == [2, 0, 1]
+    assert len(sizes) == 1

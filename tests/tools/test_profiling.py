@@ -15,7 +15,7 @@ def halve_and_invert(matrix, count):
 
 @pytest.fixture
 def arguments():
-    given = np.eye(3, dtype=np.float32), np.int32(10)
+    given = np.eye(64, dtype=np.float32), np.int32(10)
     halve_and_invert(*given)
     return given
 

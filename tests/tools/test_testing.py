@@ -22,7 +22,7 @@ import sys
 
 def test_the_plugin_costs_nothing():
     loaded = {{name for name in sys.modules if name.startswith(("numpy", "tensorlet"))}}
-    hooks = {{"tensorlet.core", "tensorlet.core.locks", "tensorlet.core.pickling"}}
+    hooks = {{"tensorlet.core" + name for name in ("", ".collector", ".locks", ".pickling")}}
     assert loaded == {{"tensorlet", "tensorlet.pytest_plugin", *hooks}}
 
 def test_a_fake(tensorlet_runtime):
