@@ -5,6 +5,8 @@ ARM = $(CURDIR)/build/arm
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_TESTS ?= tests/test_native_kernels.py tests/test_own_models.py tests/test_cases.py \
 	tests/test_narrow_kernels.py tests/test_winograd.py tests/safety/test_argument_layouts.py
+# A Graviton2. On QEMU's default processor, NumPy's own products can come out as NaN.
+ARM_CPU ?= neoverse-n1
 ARM_PACKAGES = hypothesis pytest
 DEPENDENCIES = import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	extras = map(project["optional-dependencies"].get, ["scipy", "images", "text"]); \
@@ -35,5 +37,7 @@ arm-build: .venv/packages-build $(ARM)/python
 		CFLAGS="-DNDEBUG -I$(ARM)/root/usr/include/python3.11 -idirafter $(ARM)/root/usr/include" \
 		$(PYTHON) setup.py --quiet build --build-base $(ARM) --build-lib $(ARM)/lib
 
+# Whether pytest finds the plugin by itself depends on what an earlier install left in the checkout.
 test-arm: arm-build
-	PYTHONPATH=tests $(ARM)/python -m pytest -p without_peers -p tensorlet.pytest_plugin $(ARM_TESTS)
+	QEMU_CPU=$(ARM_CPU) PYTHONPATH=tests $(ARM)/python -m pytest -p without_peers \
+		-p no:tensorlet -p tensorlet.pytest_plugin $(ARM_TESTS)
