@@ -1,6 +1,7 @@
 """Special functions that NumPy has no ufunc for, and SciPy none or a slow one."""
 
 cimport cython
+cimport numpy as cnp
 from libc cimport math
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN, ceil, fabs, floor, fmod
@@ -76,6 +77,10 @@ cdef cython.floating zeta(cython.floating x, cython.floating q) noexcept nogil:
     # The negative terms are those from the one nearest to zero onwards, less those beyond q.
     below = positive_zeta(x, <double>ceil(q) - q, False) - positive_zeta(x, 1.0 - q, False)
     return positive_zeta(x, fraction, False) + (below if is_even else -below)
+
+
+# Cython's table of the loops' data has one entry, however many loops a fused type makes.
+(<cnp.ufunc>globals()["zeta"]).data = NULL
 
 
 cdef inline double lower_slope(double a, double x, double slope) noexcept nogil:
