@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from tensorlet._ext.vector.dots cimport FLOAT_PRODUCT, multiply_add, repeat_word
 from tensorlet._ext.vector.gemm cimport Run, Tile
 from tensorlet._ext.vector.lanes cimport (
-    LANES, PANEL_VECTORS, REGISTERS, load, prefetch, splat, vec,
+    LANES, PANEL_VECTORS, REGISTERS, in_register, load, prefetch, splat, vec,
 )
 
 cdef enum:
@@ -63,7 +63,11 @@ cdef inline void sum_rows(
                 break
         run += 1
         if run == tile.runs + tile.run_count:
-            return
+            break
+    # What follows may be short of registers. It gets copies, so that it spills none in the loop.
+    for row in range(rows):
+        for vector in range(vectors):
+            sums[row][vector] = in_register(sums[row][vector])
 
 
 cdef inline void advance(Tile* tile, int rows) noexcept nogil:
