@@ -72,12 +72,15 @@ def test_one_thread_multiplies_doubles_alone():
     )
     runtime, x = tl.Runtime(threads=1), np.ones((1200, 1200))
     runtime.create_function(definition := square.function_def)
-    for _ in range(100):  # The threads of BLAS spin for a while after an earlier test's work.
+
+    def multiply():
+        runtime.call_function(definition.signature.name, [x])
+
+    multiply()  # If an earlier test forked, this makes BLAS start its threads again.
+    for _ in range(100):  # They spin for a while before they sleep.
         if work_of_other_threads(lambda: time.sleep(0.05)) < 0.001:
             break
-    assert (
-        work_of_other_threads(lambda: runtime.call_function(definition.signature.name, [x])) < 0.01
-    )
+    assert work_of_other_threads(multiply) < 0.01
 
 
 def blas_threads():
