@@ -13,6 +13,7 @@ import pytest
 from served import batch
 
 import tensorlet as tl
+from tensorlet.compiler import contraction
 
 
 def bytes_kept_by(action, count):
@@ -42,6 +43,7 @@ def test_loading_calling_and_dropping(served_folder):
         model.halve(4.0)
         with contextlib.suppress(tl.errors.InvalidArgumentError):
             model.pick([1.0], [1])
+        contraction._result_shape.cache_clear()  # It is bounded, but takes 256 loads to fill.
 
     assert bytes_kept_by(cycle, 10) < 1000
 
