@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-PEERS = {"tensorflow", "tf_keras", "keras", "jax", "jaxlib", "distributed", "huggingface_hub"}
+PEERS = {"tensorflow", "tf_keras", "keras", "jax", "jaxlib", "distributed"}
 
 
 class SkipOnImport:
@@ -14,4 +14,6 @@ class SkipOnImport:
             pytest.skip(f"it needs {name}", allow_module_level=True)
 
 
-sys.meta_path.insert(0, SkipOnImport)
+def pytest_configure():
+    # No sooner: a peer may bring a plugin of its own, and a skip while that loads stops pytest.
+    sys.meta_path.insert(0, SkipOnImport)
