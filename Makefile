@@ -5,7 +5,8 @@ PYTHON = .venv/bin/python
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 NATIVE = setup.py pyproject.toml $(wildcard protos/*.proto) \
 	$(shell find _ext -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
-SLOW_TESTS = safety serving/test_traffic.py test_cases.py test_docs.py test_stubs.py
+SLOW_TESTS = ops/test_kernel_suite.py safety serving/test_traffic.py test_cases.py test_docs.py \
+	test_stubs.py
 
 .PHONY: demo quick wheel test lint types gradients bench compare forests clean
 
