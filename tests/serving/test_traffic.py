@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,11 +110,13 @@ async def factors_seen(port, count):
 
 
 @pytest.mark.parametrize("batches", [False, True])
-def test_no_request_is_lost_as_versions_change(batches, scaler, tmp_path):
+def test_no_request_is_lost_as_versions_change(batches, scaler, tmp_path, monkeypatch):
     async def burst():
         clients = (factors_seen(server.rest_port, 25) for _ in range(CLIENTS))
         return await asyncio.wait_for(asyncio.gather(*clients), PATIENCE_SECONDS)
 
+    # AddressSanitizer holds freed memory back, which would look like a leak.
+    monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
     scaler(tmp_path / "1", 1)
     flags = "--model_name=m", "--file_system_poll_wait_seconds=0.02", f"--enable_batching={batches}"
     sizes = []
