@@ -237,7 +237,7 @@ cdef str take_signature(Cursor* at):
 cdef tuple read_request(bytes body, str guess, Form form):
     cdef Cursor start = <Cursor><char*>body, at = start
     cdef Py_ssize_t count = 0
-    cdef bint has_rows = False, has_members = False
+    cdef bint has_rows = False, has_members = False, has_name = False
     cdef str name = ""
     while take(&at, c"," if has_members else c"{"):
         has_members = True
@@ -249,8 +249,9 @@ cdef tuple read_request(bytes body, str guess, Form form):
                     return None
                 continue
         name = take_signature(&at)
-        if name is None:
+        if name is None or has_name:
             return None
+        has_name = True
     if not (count and name == guess and take(&at, b"}") and not peek(&at)):
         return None
     return (name, form.arrays(), count if has_rows else None) if at - start == len(body) else None

@@ -58,10 +58,11 @@ def test_decimals_are_rounded_correctly():
     [
         '{"instances": [{"a": 1, "a": 2, "c": true}]}',
         '{"signature_name": "f4", "signature_name": "f8", "inputs": 1}',
+        '{"signature_name": "f4", "inputs": 1, "signature_name": "f4"}',
         '{"signature_name": "f4", "inputs": 1, "instances": [1]}',
         '{"signature_name": "f4", "inputs": ' + "[" * 10**6,
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_odd_requests_are_declined(body):
     assert READER.read(body.encode()) is None
