@@ -58,6 +58,7 @@ def prepare(folder):
         (_fast_encode, converter.convert_sentencepiece_model(small)),
         (_fast_decode, converter.convert_sentencepiece_model_for_decoder(small)),
         (_sentencepiece, sentencepiece_model(normalization_rule_name="identity")),
+        (_sentencepiece, small),
     ]
 
     def make_trial(rng):

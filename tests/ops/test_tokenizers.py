@@ -11,6 +11,7 @@ import tensorflow_text as text
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_same, seeds
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tensorflow_text.python.ops.whitespace_tokenizer import gen_whitespace_tokenizer
 from texts import array
 from tokenizer_models import VOCABULARY, any_lines, sentencepiece_model, valid_lines
@@ -210,6 +211,45 @@ def test_ties_between_sentencepieces(export):
     lines = array([b"".join(rng.choice([b"#", b"s", b"a", b" ", b"un"], 60)) for _ in range(2000)])
     tokenizer = text.SentencepieceTokenizer(sentencepiece_model())
     export(tokenizer.tokenize, owns=tokenizer)(lines)
+
+
+def with_piece(kind, piece, type):
+    model = ModelProto.FromString(sentencepiece_model(kind))
+    model.pieces.add(piece=piece, type=type)
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [("unigram", "\0a", "NORMAL"), ("unigram", "\0", "UNUSED"), ("bpe", "a\0", "USER_DEFINED")],
+)
+def test_pieces_that_would_abort_sentencepiece_are_refused(change):
+    with pytest.raises(tl.errors.InvalidArgumentError, match=r"piece \d+ .* NUL"):
+        call_op("SentencepieceOp", {"model": with_piece(*change)})
+
+
+@pytest.mark.parametrize("change", [("bpe", "\0", "NORMAL"), ("unigram", "\0", "CONTROL")])
+def test_other_pieces_may_have_a_nul(export, change):
+    tokenizer = text.SentencepieceTokenizer(with_piece(*change))
+    export(tokenizer.tokenize, owns=tokenizer)(array([b"the \0 un\0"]))
+
+
+@pytest.mark.parametrize("spec", ["normalizer_spec", "denormalizer_spec"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda table: table[:4] + b"\0\xfe\xff\x7f" + table[8:],
+        lambda table: table[: 4 + int.from_bytes(table[:4], "little")] + b"a\0",
+        lambda table: table[:-1],
+        lambda table: table[:2000],
+    ],
+    ids=["far root", "few strings", "open string", "cut trie"],
+)
+def test_a_damaged_normalization_is_refused(spec, damage):
+    model = ModelProto.FromString(sentencepiece_model())
+    getattr(model, spec).precompiled_charsmap = damage(model.normalizer_spec.precompiled_charsmap)
+    with pytest.raises(tl.errors.InvalidArgumentError, match="normalization is damaged"):
+        call_op("SentencepieceOp", {"model": model.SerializeToString()})
 
 
 def test_sampled_sentencepieces_spell_the_same_text(export):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tensorlet._ext.kernel import Kernel
 from tensorlet._ext.kernels.tokenizers import fast_sentencepiece
@@ -27,6 +28,7 @@ from tensorlet.ops.tokenizers.rows import (
     splits_of,
     splits_shape,
 )
+from tensorlet.ops.tokenizers.sentencepiece_checks import as_bytes, check_model
 
 _FRAMING = "add_bos: bool, add_eos: bool, reverse: bool"
 _TEXTS = f"input: string, nbest_size: int32, alpha: float32, {_FRAMING}; out_type: type = int32"
@@ -42,7 +44,7 @@ def _reporting() -> Iterator[None]:
         yield
     except IndexError as error:
         raise OutOfRangeError(f"SentencePiece: {error}") from None
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, DecodeError) as error:
         raise InvalidArgumentError(f"SentencePiece: {error}") from None
 
 
@@ -55,6 +57,7 @@ class SentencePieceModel:
         library = require_extra("sentencepiece")
         self.serialized = serialized
         with _reporting():
+            check_model(serialized)
             self.processor = library.SentencePieceProcessor(model_proto=serialized)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -171,7 +174,7 @@ def tokenize(
         rows = _encode(processor, texts, sizes, alphas, form, return_nbest, scope.limits.threads)
     rows = [(ends[0] + row + ends[1])[::step] for row in rows]
     values = flattened(rows, out_type)
-    return values if form is int else map_strings(_as_bytes, values), splits_of(rows)
+    return values if form is int else map_strings(as_bytes, values), splits_of(rows)
 
 
 def _offset_shapes(*inputs: Static, return_nbest: bool) -> Sequence[Sizes]:
@@ -207,14 +210,9 @@ def tokenize_with_offsets(
         found = [_parse("SentencePieceText", message) for message in found]
     rows = [[*before, *text.pieces, *after][::step] for text in found]
     pieces = [piece for row in rows for piece in row]
-    values = [piece.id if gives_ids else _as_bytes(piece.piece) for piece in pieces]
+    values = [piece.id if gives_ids else as_bytes(piece.piece) for piece in pieces]
     offsets = np.array([(piece.begin, piece.end) for piece in pieces], np.int64).reshape(-1, 2)
     return np.array(values, out_type), splits_of(rows), *offsets.T
-
-
-def _as_bytes(field: str | bytes) -> bytes:
-    """The library and protobuf give text as either."""
-    return field.encode() if isinstance(field, str) else field
 
 
 @op(
@@ -230,7 +228,7 @@ def detokenize(handle: object, values: Array, splits: Array, *framing: Array) ->
         tokens = map_strings(bytes.decode, values) if values.dtype == dtypes.STRING else values
         rows = rows_of(tokens.ravel().tolist(), splits)
         lines = [processor.decode(row[::step], out_type=bytes) if row else b"" for row in rows]
-    return np.array(list(map(_as_bytes, lines)), object)
+    return np.array(list(map(as_bytes, lines)), object)
 
 
 _vocabulary_op = partial(op, shape=lambda _, values: values.shape)
