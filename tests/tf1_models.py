@@ -22,7 +22,8 @@ def tf1_graph():
 
 def session(graph):
     """Without Grappler, which would remove some of the nodes under test."""
-    config = tf1.ConfigProto()
+    # On the caller's thread alone, or nodes that have no order between them would race.
+    config = tf1.ConfigProto(inter_op_parallelism_threads=-1)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return tf1.Session(graph=graph, config=config)
 
