@@ -237,10 +237,9 @@ cdef str take_signature(Cursor* at):
 cdef tuple read_request(bytes body, str guess, Form form):
     cdef Cursor start = <Cursor><char*>body, at = start
     cdef Py_ssize_t count = 0
-    cdef bint has_rows = False, has_members = False, has_name = False
+    cdef bint has_rows = False, has_name = False
     cdef str name = ""
-    while take(&at, c"," if has_members else c"{"):
-        has_members = True
+    while take(&at, c"," if count or has_name else c"{"):
         if not count:
             has_rows = take_word(&at, b'"instances"')
             if has_rows or take_word(&at, b'"inputs"'):
