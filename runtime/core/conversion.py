@@ -91,6 +91,10 @@ def _check_conversion(array: Array, dtype: DType, from_numpy: bool) -> None:
         raise TypeError(f"values from {array.min()} to {array.max()} do not fit {dtype}")
 
 
+def as_bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
+
+
 def _encode(strings: Array) -> Array:
     items = strings.ravel().tolist()
     if all(type(item) is bytes for item in items):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tensorlet.core.conversion import as_bytes
 from tensorlet.engine.scope import DEFAULT_SCOPE
 from tensorlet.graph.function import Function
 from tensorlet.graph.function_importer import ImportingLibrary
@@ -42,7 +43,7 @@ class AddedFunctions(ImportingLibrary):
 def _attr_value(key: str, value: Any) -> AttrValue:
     if hasattr(value, "SerializeToString"):
         return AttrValue.FromString(value.SerializeToString())
-    value = value.encode() if isinstance(value, str) else value
+    value = as_bytes(value)
     if type(value) not in _FIELDS:
         raise TypeError(f"attribute {key} must be an AttrValue, a number or a string: {value!r}")
     return AttrValue(**{_FIELDS[type(value)]: value})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import to_array
+from tensorlet.core.conversion import as_bytes, to_array
 from tensorlet.core.dtypes import DType, Shape
 from tensorlet.core.specs import as_shape
 from tensorlet.ops.aliases import with_declared_names
@@ -30,7 +30,7 @@ _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
     "float": lambda value: float(np.float32(value)),
     "bool": bool,
     "string": lambda value: value.decode() if isinstance(value, bytes) else value,
-    "bytes": lambda value: value.encode() if isinstance(value, str) else value,
+    "bytes": as_bytes,
     "type": dtypes.as_dtype,
     "shape": read_shape,
     "tensor": to_array,

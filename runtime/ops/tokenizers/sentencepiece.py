@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from tensorlet._ext.kernel import Kernel
 from tensorlet._ext.kernels.tokenizers import fast_sentencepiece
 from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_bytes
 from tensorlet.core.dtypes import Array, DType
 from tensorlet.core.errors import InvalidArgumentError, OutOfRangeError, require
 from tensorlet.core.extras import require_extra
@@ -28,7 +29,7 @@ from tensorlet.ops.tokenizers.rows import (
     splits_of,
     splits_shape,
 )
-from tensorlet.ops.tokenizers.sentencepiece_checks import as_bytes, check_model
+from tensorlet.ops.tokenizers.sentencepiece_checks import check_model
 
 _FRAMING = "add_bos: bool, add_eos: bool, reverse: bool"
 _TEXTS = f"input: string, nbest_size: int32, alpha: float32, {_FRAMING}; out_type: type = int32"

@@ -4,16 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core.conversion import as_bytes
 from tensorlet.core.errors import require
 from tensorlet.core.extras import require_extra
 
 _BLOCK = 256  # a trie's nodes come in blocks, and the children of one node share a block
 _IS_VALUE, _HAS_VALUE, _IS_FAR = 1 << 31, 1 << 8, 1 << 9  # the flags of a node
-
-
-def as_bytes(field: str | bytes) -> bytes:
-    """The library and protobuf give text as either."""
-    return field.encode() if isinstance(field, str) else field
 
 
 def check_model(serialized: bytes) -> None:
@@ -28,6 +24,7 @@ def _check_pieces(model: Any) -> None:
     """The library's tries cannot hold every piece that has a NUL."""
     is_unigram = model.trainer_spec.model_type == model.trainer_spec.UNIGRAM
     for id, piece in enumerate(model.pieces):
+        # Protobuf gives a piece as bytes if it is not UTF-8.
         if (at := as_bytes(piece.piece).find(0)) >= 0:
             is_empty_key = is_unigram and at == 0 and piece.type in (piece.NORMAL, piece.UNUSED)
             require(

@@ -6,6 +6,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from tensorlet import protos
+from tensorlet.core.conversion import as_bytes
 from tensorlet.engine.eager import call_op
 from tensorlet.saved_model.objects import provenance_of
 from tensorlet.saved_model.saving.tracking import Tracked
@@ -51,4 +52,4 @@ def _hash(parts: Iterable[Message | bytes | str]) -> int:
 def _serialized(part: Message | bytes | str) -> bytes:
     if isinstance(part, Message):
         return part.SerializeToString(deterministic=True)
-    return part.encode() if isinstance(part, str) else part
+    return as_bytes(part)
