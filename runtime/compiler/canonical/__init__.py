@@ -17,6 +17,7 @@ from tensorlet.compiler.canonical import (
     quantizations,
     recurrences,
     reductions,
+    rolls,
     signals,
     sinking,
     slices,
@@ -44,6 +45,7 @@ RULES = RuleSet(
     convolutions.rule,
     sinking.after_reductions,
     recurrences.rule,
+    rolls.rule,
     slices.rule,
     orders.rule,
 )
