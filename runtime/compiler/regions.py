@@ -68,8 +68,11 @@ class _Region(NamedTuple):
 def _region_of(node: Node) -> _Region | None:
     reduces = Trait.REDUCES in node.op.traits
     if reduces:
-        is_native = node.dtypes[0] in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.BOOL) or (
-            node.dtypes[0] in (dtypes.INT32, dtypes.INT64) and node.op.name != "Mean"
+        dtype, name = node.dtypes[0], node.op.name
+        is_native = (
+            dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.BOOL)
+            or (dtype in (dtypes.INT32, dtypes.INT64) and name != "Mean")
+            or (dtype.kind == "u" and dtype.itemsize >= 4 and name in ("Sum", "Prod"))
         )
         if not (is_native and reduced_axes(node) and native_kernel(node)):
             return None

@@ -6,7 +6,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import seeds
-from programs import Program, normal, steady_steps
+from programs import Program, normal, steady_steps, steps_of
 
 import tensorlet as tl
 
@@ -69,6 +69,13 @@ def test_counts_and_tests(dtype):
     x = np.random.default_rng(0).integers(0, 100, (300, 400), dtype)
     steps = steady_steps(lambda x: [tf.reduce_sum(x * 3 + 1), tf.reduce_any(x - 1 > 97, 1)], x)
     assert steps.count("FusedRegion") == 2
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.uint64])
+def test_unsigned_totals(dtype):
+    x = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (300, 400), dtype)
+    assert "FusedRegion" in steps_of(lambda x: (x | 1).sum(), x)
+    assert "FusedRegion" in steps_of(lambda x: (x | 1).prod(0, dtype=np.uint32), x)
 
 
 def test_shapes_that_do_not_broadcast():
