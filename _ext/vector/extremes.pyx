@@ -3,14 +3,15 @@
 cimport cython
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t
+from libc.string cimport memcpy
 
 from tensorlet._ext.kernel cimport DECLINED, DONE, Kernel
 from tensorlet._ext.kernels.operands cimport read_axis, set_integer, splice_shape
-from tensorlet._ext.memory cimport allocate
+from tensorlet._ext.memory cimport allocate, scratch
 from tensorlet._ext.tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, item_size,
+    FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Call, Tensor, extent, integer_at, item_size,
 )
-from tensorlet._ext.threads cimport parallel_for
+from tensorlet._ext.threads cimport WORTH_SHARING, even_parts, parallel_for, part_start
 
 ctypedef fused number:
     float
@@ -22,18 +23,22 @@ cdef enum:
     GROUP = 32  # elements of a run that are compared side by side
     CHUNK = 1024  # of a run; only the best chunk is read again, to find the position
     STRIP = 256  # columns
+    BAND = 128  # rows, at most
 
 cdef enum:  # the bits of a goal
     SMALLEST = 1
     NAN_WINS = 2
 
 cdef struct Job:
-    const Tensor* x  # seen as (outer, length, inner)
-    Tensor* output
+    # Takes (outer, length, inner) to (outer, bands, inner).
     int goal
+    int dtype
+    const char* source
     int64_t length
     int64_t inner
-    int64_t strips
+    int64_t bands
+    Tensor* positions
+    char* bests  # the values at those positions, or NULL
 
 
 cdef inline number first_best(int goal, const number* _) noexcept nogil:
@@ -114,9 +119,18 @@ cdef inline int64_t search_run(int goal, const number* run, int64_t length) noex
     return position + first_place(best, run + position, min(<int64_t>CHUNK, length - position))
 
 
+cdef inline int64_t strip_count(const Job* job) noexcept nogil:
+    return (job.inner - 1) // STRIP + 1
+
+
 cdef inline void search_strip(
-    int goal, const Job* job, const number* values, int64_t first, int64_t width
+    int goal, const Job* job, const number* x, int64_t item
 ) noexcept nogil:
+    cdef int64_t line = item // strip_count(job), left = item % strip_count(job) * STRIP
+    cdef int64_t block = line // job.bands, band = line % job.bands
+    cdef int64_t top = part_start(job.length, band, job.bands), first = line * job.inner + left
+    cdef int64_t width = min(<int64_t>STRIP, job.inner - left)
+    cdef const number* values = x + (block * job.length + top) * job.inner + left
     cdef number bests[STRIP]
     cdef int32_t positions[STRIP]
     cdef int32_t row
@@ -124,30 +138,28 @@ cdef inline void search_strip(
     cdef bint is_better
     for column in range(width):
         bests[column], positions[column] = first_best(goal, values), 0
-    for row in range(job.length):
+    for row in range(top, part_start(job.length, band + 1, job.bands)):
         for column in range(width):
             is_better = beats(goal, values[column], bests[column])
             positions[column] = row if is_better else positions[column]
             bests[column] = values[column] if is_better else bests[column]
         values += job.inner
     for column in range(width):
-        set_integer(job.output, first + column, positions[column])
+        set_integer(job.positions, first + column, positions[column])
+    if job.bests:
+        memcpy(<number*>job.bests + first, bests, width * sizeof(number))
 
 
 cdef inline void search_for(
     int goal, const Job* job, const number* x, int64_t start, int64_t stop
 ) noexcept nogil:
-    """An item is a run, or a strip of columns."""
-    cdef int64_t item, block, column, inner = job.inner
+    """An item is a run, or one strip of one band."""
+    cdef int64_t item
     for item in range(start, stop):
-        if inner == 1:
-            set_integer(job.output, item, search_run(goal, x + item * job.length, job.length))
-            continue
-        block, column = item // job.strips, item % job.strips * STRIP
-        search_strip(
-            goal, job, x + block * job.length * inner + column, block * inner + column,
-            min(<int64_t>STRIP, inner - column),
-        )
+        if job.inner == 1:
+            set_integer(job.positions, item, search_run(goal, x + item * job.length, job.length))
+        else:
+            search_strip(goal, job, x, item)
 
 
 cdef void search_as(const Job* job, const number* x, int64_t start, int64_t stop) noexcept nogil:
@@ -164,14 +176,40 @@ cdef void search_as(const Job* job, const number* x, int64_t start, int64_t stop
 
 cdef void search(void* context, int64_t start, int64_t stop, int worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
-    if job.x.dtype == FLOAT32:
-        search_as(job, <const float*>job.x.data, start, stop)
-    elif job.x.dtype == FLOAT64:
-        search_as(job, <const double*>job.x.data, start, stop)
-    elif job.x.dtype == INT32:
-        search_as(job, <const int32_t*>job.x.data, start, stop)
+    if job.dtype == FLOAT32:
+        search_as(job, <const float*>job.source, start, stop)
+    elif job.dtype == FLOAT64:
+        search_as(job, <const double*>job.source, start, stop)
+    elif job.dtype == INT32:
+        search_as(job, <const int32_t*>job.source, start, stop)
     else:
-        search_as(job, <const int64_t*>job.x.data, start, stop)
+        search_as(job, <const int64_t*>job.source, start, stop)
+
+
+cdef inline double block_cost(const Job* job) noexcept nogil:
+    return 0.04 * item_size(job.dtype) * job.length * job.inner
+
+
+cdef void search_blocks(Call* call, Job* job, int64_t outer) noexcept nogil:
+    cdef int64_t pieces = job.bands * strip_count(job)
+    parallel_for(call, search, job, outer * pieces, 15 + block_cost(job) / pieces)
+
+
+cdef int search_in_bands(Call* call, Job* job, int64_t outer) except -1 nogil:
+    """Shares rows among threads, as the step that wrote them did, then picks among the bands."""
+    cdef int64_t bands = even_parts(job.length, BAND, call.threads), inner = job.inner, index, line
+    cdef Tensor* output = job.positions
+    cdef Tensor rows = output[0]
+    rows.data = <char*>scratch(call, bands * output.size, item_size(rows.dtype))
+    job.bests = <char*>scratch(call, bands * output.size, item_size(job.dtype))
+    job.bands, job.positions = bands, &rows
+    search_blocks(call, job, outer)
+    job[0] = Job(job.goal, job.dtype, job.bests, bands, inner, 1, output, NULL)
+    search_blocks(call, job, outer)
+    for index in range(output.size):
+        line = index // inner * bands + integer_at(output, index)
+        set_integer(output, index, integer_at(&rows, line * inner + index % inner))
+    return 0
 
 
 @cython.final
@@ -193,8 +231,11 @@ cdef class ArgExtreme(Kernel):
             return DECLINED
         splice_shape(shape, x, axis, axis + 1, 0, NULL)
         allocate(call, outputs, self.index_type, x.rank - 1, shape)
-        cdef int64_t inner = extent(x, axis + 1, x.rank)
-        cdef Job job = Job(x, outputs, self.goal, x.shape[axis], inner, (inner - 1) // STRIP + 1)
-        cdef int64_t items = extent(x, 0, axis) * job.strips
-        parallel_for(call, search, &job, items, 15 + 0.04 * item_size(x.dtype) * x.size / items)
+        cdef int64_t outer = extent(x, 0, axis), inner = extent(x, axis + 1, x.rank)
+        cdef Job job = Job(self.goal, x.dtype, x.data, x.shape[axis], inner, 1, outputs, NULL)
+        cdef bint is_tall = inner > 1 and job.length > BAND
+        if is_tall and outer < call.threads and block_cost(&job) > WORTH_SHARING:
+            search_in_bands(call, &job, outer)
+        else:
+            search_blocks(call, &job, outer)
         return DONE

@@ -276,10 +276,12 @@ cdef int reduce_middle(
     cdef int64_t size = item_size(job.dtype), left
     cdef double piece_bytes
     cdef bint is_narrow = job.inner <= (1 if job.dtype in (FLOAT32, FLOAT64) else NARROW)
-    job.chunk_length = CHUNK_RUN if is_narrow else CHUNK_ROWS
+    cdef int64_t longest = CHUNK_RUN if is_narrow else CHUNK_ROWS
     job.strips = (job.inner + CHUNK_COLUMNS - 1) // CHUNK_COLUMNS
     while job.length > 1:
-        job.chunks = (job.length + job.chunk_length - 1) // job.chunk_length
+        job.chunks = (job.length - 1) // longest + 1
+        # Rows go in even chunks, so that a thread reads the ones that it wrote in the step before.
+        job.chunk_length = longest if is_narrow else (job.length - 1) // job.chunks + 1
         left = outer * job.chunks * job.inner
         job.target = output.data if left == output.size else <char*>scratch(call, left, size)
         job.divisor = divisor if left == output.size else 1

@@ -44,6 +44,23 @@ def test_positions_of_extremes(seed, length, width, dtype, axis):
     assert "IsNan" not in steps or 1 in x.shape
 
 
+@given(seeds, st.sampled_from([(129, 700), (1000, 257), (2, 30_001, 3)]), SORTED, st.integers(2, 7))
+def test_extremes_of_rows_that_threads_share(seed, shape, dtype, threads):
+    x = awkward(seed, shape, dtype)
+    x[..., 0] = x.min(where=x == x, initial=0)  # so that no row beats the first
+
+    def positions(x):
+        return np.stack([x.argmax(-2), x.argmin(-2)])
+
+    def positions_past_nan(x):
+        return tl.raw_ops.ArgMax(input=x, dimension=-2, output_type=np.int32)
+
+    runtime = tl.Runtime(threads)
+    np.testing.assert_array_equal(runtime.function(positions)(x), positions(x))
+    want = tf.argmax(x, -2, tf.int32).numpy()
+    np.testing.assert_array_equal(runtime.function(positions_past_nan)(x), want, strict=True)
+
+
 @given(seeds, LENGTHS, SORTED, st.sampled_from(["left", "right"]))
 def test_searches(seed, length, dtype, side):
     ordered, values = np.sort(awkward(seed, length, dtype)), awkward(seed + 1, 203, dtype)
