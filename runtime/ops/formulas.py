@@ -25,7 +25,11 @@ _SINGLE_LOOPS = {
 }  # fmt: skip
 _AS_EXTREMES = {"logical_and": "minimum", "logical_or": "maximum"}
 _BASIC_UFUNCS = {"add", "subtract", "multiply", "divide", "sqrt"}
-_CHEAP_UFUNCS = {"add", "subtract", "multiply", "maximum", "minimum", "floor", "rint", "absolute"}
+_CHEAP_UFUNCS = {
+    "add", "subtract", "multiply", "square", "negative", "absolute", "maximum", "minimum", "fmax",
+    "fmin", "floor", "ceil", "rint", "trunc", "invert", "bitwise_and", "bitwise_or", "bitwise_xor",
+    "left_shift", "right_shift",
+}  # fmt: skip
 
 
 class NoLoopError(TypeError, AttributeError):

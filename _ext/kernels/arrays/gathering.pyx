@@ -13,6 +13,9 @@ from tensorlet._ext.tensor cimport (
 )
 from tensorlet._ext.threads cimport charge, parallel_for
 
+cdef enum:
+    CACHED_TABLE_BYTES = 1 << 20
+
 cdef struct Lookup:
     # The source is (batches, tables, limit) slices, and `rows` is (batches, count).
     char* target
@@ -77,7 +80,9 @@ cdef int gather(
     allocate(call, output, params.dtype, rank, shape)
     job.source = params.data
     job.target = output.data
-    parallel_for(call, look_up, &job, total * job.tables, 1 + 0.05 * job.slice_bytes)
+    cdef bint is_cached = params.size * item_size(params.dtype) <= CACHED_TABLE_BYTES
+    cdef double cost = 0.2 + 0.03 * job.slice_bytes if is_cached else 3 + 0.06 * job.slice_bytes
+    parallel_for(call, look_up, &job, total * job.tables, cost)
     return DONE
 
 
