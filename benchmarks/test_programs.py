@@ -17,7 +17,9 @@ SUITE = Path(__file__).resolve().parents[2] / "shared/suites/programs.py"
 SHARED = runpy.run_path(str(SUITE))["PROGRAMS"] if SUITE.exists() else {}
 SIZES = {"small": 8, "large": 400}
 LEAST_MEAN_ON_SMALL, LEAST_ON_LARGE = 3, 0.8
-SECONDS, LEAST_ROUNDS = 0.03, 5
+SECONDS, LEAST_CALLS, TURNS = 0.01, 3, 5
+GLANCE_SECONDS = 0.012  # the kernel adds up other threads' time as seldom as every 10 ms
+MOST_GLANCES = 50
 
 # The shared programs make only small arguments. By the start of a name, what their lengths become
 # in large ones. The Kalman filters' sizes are fixed by their constants.
@@ -80,10 +82,20 @@ def cases(size, dtype):
         yield name, program, with_floats(make(Enlarging(lengths)), dtype)
 
 
+def await_idle_threads():
+    """The threads of each side go on spinning after a call, and would slow the other."""
+    for _ in range(MOST_GLANCES):
+        used = time.process_time()
+        time.sleep(GLANCE_SECONDS)
+        if time.process_time() - used < GLANCE_SECONDS / 4:
+            return
+
+
 def least_seconds(function, given):
+    await_idle_threads()
     function(*copy.deepcopy(given))
     times, deadline = [], time.perf_counter() + SECONDS
-    while len(times) < LEAST_ROUNDS or time.perf_counter() < deadline:
+    while len(times) < LEAST_CALLS or time.perf_counter() < deadline:
         fresh = copy.deepcopy(given)  # Some programs write their arguments.
         start = time.perf_counter()
         function(*fresh)
@@ -91,18 +103,27 @@ def least_seconds(function, given):
     return min(times)
 
 
+def median_turn(program, given):
+    """NumPy's time and ours, from the turn with the median ratio.
+
+    A virtual machine's cores can move apart for seconds, which halves the speed of some threaded
+    work on both sides. So only times that were taken one after the other are compared.
+    """
+    sides = program, tl.function(program)
+    turns = [[least_seconds(side, given) for side in sides] for _ in range(TURNS)]
+    return sorted(turns, key=lambda turn: turn[0] / turn[1])[TURNS // 2]
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("size", SIZES)
 def test_programs(size, dtype, capsys):
-    # One side after the other, since the threads of each go on spinning after a call.
-    ours = {name: least_seconds(tl.function(f), given) for name, f, given in cases(size, dtype)}
-    plain = {name: least_seconds(f, given) for name, f, given in cases(size, dtype)}
-    speedups = {name: plain[name] / ours[name] for name in ours}
+    times = {name: median_turn(program, given) for name, program, given in cases(size, dtype)}
+    speedups = {name: plain / ours for name, (plain, ours) in times.items()}
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=speedups.get)
     with capsys.disabled():
         print(f"\n{'':24}{'NumPy, us':>12}{'tensorlet':>12}")
-        for name, speedup in speedups.items():
-            print(f"{name:24}{plain[name] * 1e6:12.1f}{ours[name] * 1e6:12.1f}{speedup:7.2f}x")
+        for name, (plain, ours) in times.items():
+            print(f"{name:24}{plain * 1e6:12.1f}{ours * 1e6:12.1f}{speedups[name]:7.2f}x")
         print(f"{size} {dtype.__name__}: mean {mean:.2f}x, least {speedups[worst]:.2f}x ({worst})")
     assert mean >= LEAST_MEAN_ON_SMALL if size == "small" else speedups[worst] >= LEAST_ON_LARGE
