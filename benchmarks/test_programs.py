@@ -1,5 +1,6 @@
 """Ordinary NumPy programs, with and without the decorator: ours, and the shared suite's."""
 
+import collections
 import copy
 import runpy
 import statistics
@@ -103,22 +104,27 @@ def least_seconds(function, given):
     return min(times)
 
 
-def median_turn(program, given):
-    """NumPy's time and ours, from the turn with the median ratio.
+def median_times(size, dtype):
+    """For each program, NumPy's time and ours, from the turn with the median ratio.
 
-    A virtual machine's cores can move apart for seconds, which halves the speed of some threaded
-    work on both sides. So only times that were taken one after the other are compared.
+    A virtual machine's speed changes for seconds at a time. So a turn times the two sides one after
+    the other, and a program's turns are a whole pass apart.
     """
-    sides = program, tl.function(program)
-    turns = [[least_seconds(side, given) for side in sides] for _ in range(TURNS)]
-    return sorted(turns, key=lambda turn: turn[0] / turn[1])[TURNS // 2]
+    entries = [(name, (f, tl.function(f)), given) for name, f, given in cases(size, dtype)]
+    turns = collections.defaultdict(list)
+    for name, sides, given in entries * TURNS:
+        turns[name].append([least_seconds(side, given) for side in sides])
+    return {
+        name: sorted(pairs, key=lambda pair: pair[0] / pair[1])[TURNS // 2]
+        for name, pairs in turns.items()
+    }
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("size", SIZES)
 def test_programs(size, dtype, capsys):
-    times = {name: median_turn(program, given) for name, program, given in cases(size, dtype)}
+    times = median_times(size, dtype)
     speedups = {name: plain / ours for name, (plain, ours) in times.items()}
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=speedups.get)
     with capsys.disabled():

@@ -5,6 +5,7 @@ Time may grow sixteen times, since the larger graph no longer fits the processor
 Each measurement runs this file as a script, in a fresh process that has warmed up on a tiny model.
 """
 
+import itertools
 import json
 import re
 import subprocess
@@ -19,7 +20,7 @@ import tensorlet as tl
 
 SIZES = {"nodes": 10_000, "variables": 2_000, "vocabulary": 100_000}
 MOST_GROWTH = {"megabytes": 12, "seconds": 16}
-REPEATS = 3
+REPEATS = 5
 # Smaller amounts are lost in the noise of the clock and of the allocator.
 FLOORS = {"seconds": 0.005, "megabytes": 2}
 X = np.ones((1, 4), np.float32)
@@ -94,19 +95,20 @@ def measure(activity, kind, size, folder):
     return costs
 
 
-def least_costs(kind, size, folder):
-    least = {}
-    for activity in ("making", "using") * REPEATS:
+def least_costs(kind, folder):
+    """At both sizes, which take turns so that no slow spell of the machine covers one of them."""
+    least = {SIZES[kind]: {}, 10 * SIZES[kind]: {}}
+    for size, activity in [*itertools.product(least, ("making", "using"))] * REPEATS:
         command = [sys.executable, __file__, activity, kind, str(size), folder]
         for name, cost in json.loads(subprocess.check_output(command)).items():
-            least[name] = min(cost, least.get(name, cost))
-    return least
+            least[size][name] = min(cost, least[size].get(name, cost))
+    return least.values()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is read from /proc")
 @pytest.mark.parametrize("kind", SIZES)
 def test_ten_times(kind, tmp_path):
-    small, large = (least_costs(kind, factor * SIZES[kind], tmp_path) for factor in (1, 10))
+    small, large = least_costs(kind, tmp_path)
     growth = {name: large[name] / max(small[name], FLOORS[name.split()[1]]) for name in small}
     for name, factor in growth.items():
         print(f"{kind:12}{name:20}{small[name]:10.3f}{large[name]:10.3f}{factor:7.1f}x")
