@@ -232,9 +232,10 @@ cdef int fold_chunks(Call* call, Job* job, Tensor* output, int64_t divisor) exce
     if job.chunks > 1:
         job.target, job.divisor = <float*>scratch(call, output.size * job.chunks, 4 * words), 1
     cdef double item_words = min(job.sizes.length, chunk) * job.sizes.inner * words // job.strips
+    # Priced at the cache's speed, since two threads of one core slow each other down here.
     parallel_for(
         call, fold_items, job, job.sizes.outer * job.chunks * job.strips,
-        2 + item_words * (0.3 if job.method.term == GROWTH else 0.1),
+        2 + item_words * (0.3 if job.method.term == GROWTH else 0.03),
     )
     job.x, job.sizes.length = job.target, job.chunks
     return 0
